@@ -1,0 +1,1 @@
+"""Evaluators turn one output into one judgment. `nightgate.evaluators.table` lists them."""

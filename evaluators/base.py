@@ -1,0 +1,62 @@
+"""What an evaluator is: a frozen class whose fields are its settings, with one method that judges."""
+
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, ClassVar, Literal
+
+from nightgate.calls.context import CallContext
+from nightgate.jsontext import identify
+from nightgate.records.criteria import Criterion
+from nightgate.records.rows import Judgment, Sample
+from nightgate.settings import Name, Settings
+
+Judge = Callable[[Sample], Awaitable[Judgment]]
+
+
+class Evaluator(Settings):
+    type: str
+    criterion: Name
+    """Names the metric."""
+    on_execution_error: Literal["missing", "fail"] = "missing"
+
+    reads: ClassVar[tuple[str, ...]] = ("output",)
+    """The fields of a Sample that it reads. They identify its judgments in the cache."""
+    revision: ClassVar[int] = 1
+    """Raised whenever the code would judge some sample differently."""
+
+    def identity(self) -> dict[str, Any]:
+        """Everything that can change a judgment."""
+        return {**self.model_dump(mode="json", exclude={"criterion"}), "revision": self.revision}
+
+    def traits(self) -> dict[str, Any]:
+        """The fields of its Criterion that differ from a plain rate's."""
+        return {}
+
+    def artifact_kinds(self) -> tuple[str, ...]:
+        """The artifacts that the system must record for it."""
+        return ()
+
+    def describe(self) -> Criterion:
+        return Criterion(
+            name=self.criterion,
+            type=self.type,
+            version=identify(self.identity()),
+            on_execution_error=self.on_execution_error,
+            **self.traits(),
+        )
+
+
+class Check(Evaluator):
+    """Judges in Nightgate's own process, quickly and for free."""
+
+    @abstractmethod
+    def judge(self, sample: Sample) -> Judgment: ...
+
+
+class CallingEvaluator(Evaluator):
+    """Judges by calling out, to a model or to a user's code in a worker."""
+
+    @abstractmethod
+    def connect(self, context: CallContext) -> AbstractAsyncContextManager[Judge]:
+        """Get ready to judge, raising UsageError if it cannot."""

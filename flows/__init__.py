@@ -1,0 +1,1 @@
+"""The order of a run's steps, and its final state."""

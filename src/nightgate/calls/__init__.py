@@ -1,0 +1,1 @@
+"""Calling out, for systems and judges alike: HTTP, retries, limits, and workers for users' code."""

@@ -1,0 +1,28 @@
+"""What a run gives to anything that it calls."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nightgate.errors import UsageError
+
+
+def _no_blocks(name: str) -> str:
+    raise UsageError(f"the Prefect Secret block '{name}' cannot be read here")
+
+
+@dataclass(frozen=True)
+class CallContext:
+    root: Path
+    """The project's folder."""
+    concurrency: int = 1
+    """The most calls that will be in flight at once. The caller enforces it."""
+    share: float = 1.0
+    """This process's part of the run's rate limit and budget."""
+    vars: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str] | None = None
+    """Where `${NAME}` is looked up, if not in the process's environment."""
+    read_block: Callable[[str], str] = _no_blocks
+    """The value of a Prefect Secret block. It blocks, so call it in a thread."""
+    record_sources: Callable[[dict[str, str]], None] = lambda fingerprints: None
+    """Told of project files that users' code has read, before the call that read them returns."""

@@ -1,0 +1,64 @@
+"""Every error that Nightgate raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class NightgateError(Exception):
+    """Nightgate itself could not go on.
+
+    The message and the fix may reach Prefect, so case content and text from users' code belong in `detail`,
+    which only the local terminal shows.
+    """
+
+    exit_code = 5
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        file: Path | str | None = None,
+        line: int | None = None,
+        fix: str | None = None,
+        detail: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message, self.file, self.line, self.fix, self.detail = message, file, line, fix, detail
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        text = f"{place}: {self.message}" if place else self.message
+        return f"{text}\n{self.fix}" if self.fix else text
+
+
+class UsageError(NightgateError):
+    """The command, the configuration or the data is wrong."""
+
+    exit_code = 2
+
+
+class StoreError(NightgateError):
+    """Evidence could not be read or written."""
+
+
+class BudgetReached(NightgateError):
+    """The run has spent what it may. It ends as cancelled, and the next run resumes it."""
+
+
+class VersionChanged(NightgateError):
+    """The system was redeployed during the run, so its answers belong to no one version."""
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
+    """The known name that `word` is probably a misspelling of."""
+    by_folded = {name.casefold(): name for name in known}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A fix for an unknown name: the nearest known one, or else all of them."""
+    names = sorted(known)
+    match = closest(word, names)
+    return f"Did you mean '{match}'?" if match else f"Choose from: {', '.join(names) or '(none)'}."

@@ -1,0 +1,28 @@
+"""Digests of a project's files, taken the same way by the workers that read them and by the next run."""
+
+import hashlib
+from pathlib import Path
+
+from nightgate.jsontext import digest, identify
+
+_MADE_BY_TOOLS = {"__pycache__"}
+
+
+def fingerprint(root: Path, name: str) -> str:
+    """A digest of a file's bytes or, for a name that ends in a slash, of a folder's list of names."""
+    path = root / name
+    try:
+        if name.endswith("/"):
+            return identify(sorted(entry.name for entry in path.iterdir() if is_source(entry.name)))
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except OSError:
+        return digest("unreadable")
+
+
+def is_source(name: str) -> bool:
+    return not name.startswith(".") and name not in _MADE_BY_TOOLS
+
+
+def unchanged(root: Path, fingerprints: dict[str, str]) -> bool:
+    return all(fingerprint(root, name) == recorded for name, recorded in fingerprints.items())

@@ -1,0 +1,73 @@
+"""JSON as Nightgate stores it: strict, compact text, and digests of that text."""
+
+import hashlib
+import json
+import math
+from enum import Enum
+from typing import Any, Final, NoReturn
+
+MAX_DEPTH: Final = 200
+
+
+class Absent(Enum):
+    """No value at all, which differs from JSON's null."""
+
+    ABSENT = "absent"
+
+
+ABSENT: Final = Absent.ABSENT
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not a JSON value")
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    return number if math.isfinite(number) else _refuse("a number this large")
+
+
+_decode = json.JSONDecoder(parse_constant=_refuse, parse_float=_finite).decode
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_encode_sorted = json.JSONEncoder(allow_nan=False, separators=(",", ":"), sort_keys=True).encode
+
+
+def load(text: str) -> Any:
+    """Parse strict JSON. Raises ValueError, also for NaN and for nesting past the limit."""
+    try:
+        value = _decode(text)
+        if len(text) <= 2 * MAX_DEPTH or text.count("[") + text.count("{") <= MAX_DEPTH or _within_depth(value):
+            return value
+    except RecursionError:
+        pass
+    raise ValueError(f"nested deeper than {MAX_DEPTH} levels")
+
+
+def _within_depth(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
+        if not containers:
+            return True
+        level = [child for container in containers for child in container]
+    return False
+
+
+def dump(value: Any) -> str:
+    """Compact JSON with its keys in their given order. Raises ValueError or TypeError for what JSON cannot hold."""
+    return storable(_encode(value))
+
+
+def storable(text: str) -> str:
+    """Text that UTF-8 can hold: a lone surrogate becomes its escape, which JSON reads back exactly."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def digest(content: str | bytes) -> str:
+    data = content.encode("utf-8", "surrogatepass") if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def identify(value: Any) -> str:
+    """A digest of JSON data that ignores the order of keys."""
+    return digest(_encode_sorted(value))

@@ -1,0 +1,1 @@
+"""The shapes of evidence and results. Nothing here reads, writes or decides."""

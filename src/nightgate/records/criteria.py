@@ -1,0 +1,20 @@
+"""What a run remembers of an evaluator: enough to measure and decide without it."""
+
+from typing import Literal
+
+from nightgate.settings import Settings
+
+
+class Criterion(Settings):
+    name: str
+    type: str
+    version: str
+    kind: Literal["rate", "score", "ranking"] = "rate"
+    """A rate's judgments hold `passed` and a score's hold `score`. A ranking's hold the truth and the score."""
+    range: tuple[float, float] | None = (0.0, 1.0)
+    """Where scores can lie. Without it the metric has no admitted interval."""
+    on_execution_error: Literal["missing", "fail"] = "missing"
+    lower_is_better: bool = False
+    excludes_by: Literal["reference", "output"] | None = None
+    """Set where the metric leaves cases out by definition: recall by their reference, precision by their output."""
+    model_judge: bool = False

@@ -1,0 +1,1 @@
+"""The systems under test: HTTP services and Python callables."""
