@@ -1,0 +1,122 @@
+"""Keeps secrets out of everything that Nightgate stores or prints."""
+
+import json
+import os
+import re
+import threading
+from collections.abc import Mapping
+from typing import Final
+from urllib.parse import quote, quote_plus
+
+from nightgate import jsontext
+
+MASK: Final = "[secret removed]"
+_LONG: Final = 8  # A shorter credential is removed only where it stands as a whole word.
+
+_SECRET_NAME = re.compile(
+    r"(?:^|_)(?:(?:api|access|secret|private|auth|app)?key|[a-z]*(?:token|secret|password|passwd|passphrase)"
+    r"|api_?keys|secrets|credential|authorization|auth_string)[0-9]*(?:_|$)"
+)
+_ABOUT_A_SECRET = re.compile(r"_(?:file|path|dir|name|type|limit|count|field)$|token_(?:url|uri|endpoint)$|page_token$")
+_URL_USER = re.compile(r"(?<=://)(?:([^\s/?#@:\"\\]*:)[^\s/?#\"\\]+|[\w.~%-]{16,})(?=@)")
+_URL_FIELD = re.compile(r"(?<=[?&#;])([\w.-]{1,64})=([^\s&#\"'<>\\)\[\]]+)")
+_BEARER = re.compile(r"(?i)(authorization\W{1,6})?\b(bearer)(?: +|%20)([\w~+/-]+(?:\.[\w~+/-]+)*=*)", re.ASCII)
+_WORD = re.compile(r"[A-Za-z][a-z]{0,18}|[A-Z]{1,19}|[0-9]{1,7}")
+_JSON_SCALAR = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|-?[0-9][0-9.eE+-]*')
+
+_lock = threading.Lock()
+_values: set[str] = set()
+_spellings: tuple[str, ...] = ()
+_known = re.compile(re.escape(MASK))
+
+
+def names_a_secret(name: str) -> bool:
+    """Whether a variable, header or field is named like a key, token, secret or password."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]", "_", name).lower()
+    return bool(_SECRET_NAME.search(words)) and not _ABOUT_A_SECRET.search(words)
+
+
+def remember(value: str) -> None:
+    """Treat `value` as a credential for the rest of this process's life."""
+    global _spellings, _known
+    value = value.strip()
+    with _lock:
+        if not value or value in _values:
+            return
+        _values.add(value)
+        spellings = sorted({*_spellings, *_spell(value)}, key=len, reverse=True)
+        patterns = (re.escape(text) if len(text) >= _LONG else rf"(?<!\w){re.escape(text)}(?!\w)" for text in spellings)
+        _known = re.compile("|".join([re.escape(MASK), *patterns]))
+        _spellings = tuple(spellings)
+
+
+def remember_environment(environment: Mapping[str, str] = os.environ) -> None:
+    """Remember the variables that are named like secrets. Those of the process are read on import."""
+    for name, value in environment.items():
+        if len(value.strip()) >= _LONG and names_a_secret(name):
+            remember(value)
+
+
+def _spell(value: str) -> set[str]:
+    raw = value.encode("utf-8", "backslashreplace")
+    in_url = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    in_url |= {re.sub("%..", lambda escape: escape[0].lower(), text) for text in in_url}
+    in_json = {json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}
+    in_json |= {text.replace("/", "\\/") for text in in_json}
+    return {value, *in_url, *in_json, *(json.dumps(text)[1:-1] for text in in_json)}
+
+
+def _suspect(text: str) -> bool:
+    for spelling in _spellings:
+        if spelling in text:
+            return True
+    return "=" in text or "://" in text or "earer" in text or "EARER" in text
+
+
+def _mask_field(match: re.Match[str]) -> str:
+    name, value = match.groups()
+    if name.lower() in ("key", "sig", "signature", "auth") or name.lower().endswith("-signature"):
+        return f"{name}={MASK}" if len(value) >= _LONG else match[0]
+    return f"{name}={MASK}" if names_a_secret(name) else f"{name}={_URL_FIELD.sub(_mask_nested, value)}"
+
+
+def _mask_nested(match: re.Match[str]) -> str:
+    return f"{match[1]}={MASK}" if names_a_secret(match[1]) else match[0]
+
+
+def _mask_bearer(match: re.Match[str]) -> str:
+    header, scheme, token = match.groups()
+    words = re.split("[-/]", token)
+    # Prose has bearers too: "the bearer of bad news", "Bearer authentication", "a bearer well-known to all".
+    prose = all(map(_WORD.fullmatch, words)) and (len(words) == 1 or scheme == "bearer")
+    return match[0] if prose and not header else match[0].removesuffix(token) + MASK
+
+
+def scrub(text: str) -> str:
+    """`text` with every secret replaced by MASK. Scrub before cutting an excerpt, or half a secret stays."""
+    if not _suspect(text):
+        return text
+    if _spellings:
+        text = _known.sub(MASK, text)
+    if "@" in text:
+        text = _URL_USER.sub(lambda match: (match[1] or "") + MASK, text)
+    if "=" in text:
+        text = _URL_FIELD.sub(_mask_field, text)
+    return _BEARER.sub(_mask_bearer, text) if "earer" in text or "EARER" in text else text
+
+
+def _scrub_scalar(match: re.Match[str]) -> str:
+    token = match[0]
+    text = json.loads(token, strict=False) if "\\" in token else token.strip('"')
+    clean = scrub(text)
+    return token if clean == text else jsontext.dump(clean)
+
+
+def scrub_json(json_text: str) -> str:
+    """`scrub` for JSON text, which stays valid JSON."""
+    if _suspect(json_text) or "\\u" in json_text or "\\/" in json_text:
+        return _JSON_SCALAR.sub(_scrub_scalar, json_text)
+    return json_text
+
+
+remember_environment()
