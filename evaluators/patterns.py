@@ -1,0 +1,77 @@
+"""Regular expressions, under a time limit."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal
+
+from pydantic import AfterValidator
+
+from nightgate.evaluators.fields import FieldCheck, shown
+from nightgate.evaluators.outcomes import PASSED, failed
+from nightgate.jsontext import ABSENT, dump
+from nightgate.paths import lookup
+from nightgate.records.rows import Judgment, Sample
+from nightgate.redaction import MASK
+from nightgate.settings import Text
+
+if TYPE_CHECKING:
+    import regex
+
+MATCH_LIMIT_S: Final = 1.0
+RUNAWAY: Final = Judgment("ERROR", cause=f"pattern ran for over {MATCH_LIMIT_S:g} s")
+MASKED: Final = Judgment("ERROR", cause="a secret was removed from the text that the pattern searches")
+
+
+@lru_cache(maxsize=1024)
+def compiled(pattern: str) -> "regex.Pattern[str]":
+    """Raises ValueError for a malformed pattern."""
+    import regex
+
+    try:
+        return regex.compile(pattern)
+    except (regex.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"'{pattern}' is not a regular expression: {error}") from None
+
+
+def search(pattern: str, text: str) -> "regex.Match[str] | None":
+    """Raises TimeoutError for a runaway match."""
+    return compiled(pattern).search(text, timeout=MATCH_LIMIT_S)
+
+
+def _checked(pattern: str) -> str:
+    compiled(pattern)
+    return pattern
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+class Regex(FieldCheck):
+    """Passes when a pattern is found in the answer, or when it is not."""
+
+    type: Literal["regex"] = "regex"
+    pattern: Annotated[Text, AfterValidator(_checked)]
+    """A regular expression in Python's syntax, searched for anywhere in the text."""
+    pass_if: Literal["match", "no_match"] = "match"
+    """Whether the pattern must be found or must be absent."""
+
+    def judge(self, sample: Sample) -> Judgment:
+        answer = lookup(sample.output, self.field)
+        if answer is ABSENT:
+            return self.lacking()
+        # JSON's escapes could hide a match, so the texts inside a structure are searched as well.
+        texts = [answer] if isinstance(answer, str) else [dump(answer), *_texts(answer)]
+        try:
+            found = next(filter(None, (search(self.pattern, text) for text in texts)), None)
+        except TimeoutError:
+            return RUNAWAY
+        if self.pass_if == "match":
+            return PASSED if found else failed(f"the pattern is not found in {shown(answer)}")
+        if found:
+            return failed(f"the pattern matches {shown(found[0])}")
+        return MASKED if MASK in texts[0] else PASSED
