@@ -1,0 +1,1 @@
+"""Reading the files that users write: YAML documents, tables, JSON rows and datasets."""
