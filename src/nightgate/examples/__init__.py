@@ -1,0 +1,36 @@
+"""The projects that `nightgate init` writes. Each folder here is one of them."""
+
+import os
+from pathlib import Path
+
+from nightgate.errors import UsageError, suggest
+
+EXAMPLES: dict[str, str] = {
+    "starter": "A small Python function, its cases and a policy that it passes",
+    "http": "The tutorial: an HTTP service in two versions, one blocked and one allowed",
+}
+
+
+def write_example(name: str, folder: Path) -> list[Path]:
+    """Write the example and return its files. If any of them exists already, write nothing."""
+    if name not in EXAMPLES:
+        raise UsageError(f"no example is named '{name}'", fix=suggest(name, EXAMPLES))
+    source = Path(__file__).parent / name
+    files = {
+        folder / path.relative_to(source): path.read_bytes()
+        for path in sorted(source.rglob("*"))
+        if path.suffix in (".py", ".yaml", ".jsonl")
+    }
+    if taken := [str(path) for path in files if os.path.lexists(path)]:
+        raise UsageError(f"this would overwrite {', '.join(taken)}", fix="Name a new folder: nightgate init FOLDER")
+    if not os.path.lexists(folder / ".gitignore"):
+        files[folder / ".gitignore"] = b".nightgate/\n"
+    try:
+        for path in files:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for path, content in files.items():
+            with path.open("xb") as file:
+                file.write(content)
+    except OSError as error:
+        raise UsageError(f"cannot write here: {error.strerror}", file=error.filename or folder) from None
+    return list(files)
