@@ -1,6 +1,7 @@
 """Digests of a project's files, taken the same way by the workers that read them and by the next run."""
 
 import hashlib
+import stat
 from pathlib import Path
 
 from nightgate.jsontext import digest, identify
@@ -14,10 +15,12 @@ def fingerprint(root: Path, name: str) -> str:
     try:
         if name.endswith("/"):
             return identify(sorted(entry.name for entry in path.iterdir() if is_source(entry.name)))
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        if stat.S_ISREG(path.stat().st_mode):  # Reading a pipe would take its content, or wait for ever.
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()[:32]
     except OSError:
-        return digest("unreadable")
+        pass
+    return digest("unreadable")
 
 
 def is_source(name: str) -> bool:

@@ -1,0 +1,173 @@
+"""Workers for one function: one call each at a time, so that a crash or a hang costs only its own case."""
+
+import asyncio
+import json
+import os
+from collections import deque
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from nightgate.calls.context import CallContext
+from nightgate.calls.workers import frames
+from nightgate.calls.workers.process import Process, Reply
+from nightgate.calls.workers.target import Target, load_order, name_of
+from nightgate.errors import UsageError
+
+MIN_IMPORT_LIMIT_S = 60.0
+VAR_PREFIX: Final = "NIGHTGATE_VAR_"
+_LOOK_EVERY_S: Final = 0.04
+_QUICK_S: Final = 0.0003  # One worker answers calls this short about as fast as they can be handed out.
+_EXIT_GRACE_S: Final = 1.0
+
+
+class _Job(NamedTuple):
+    request: str
+    reply: asyncio.Future[Reply]
+
+
+class Pool:
+    def __init__(self, target: Target, context: CallContext, *, timeout_s: float, keywords: bool = False) -> None:
+        """With `keywords`, each request is an object of keyword arguments, and otherwise the only argument."""
+        self._target, self._context, self._timeout_s, self._keywords = target, context, timeout_s, keywords
+        self._limit = context.concurrency
+        self._waiting: deque[_Job] = deque()
+        self._starting: set[Process] = set()
+        self._idle: list[Process] = []
+        self._busy: dict[Process, _Job] = {}
+        self._dead: list[Process] = []
+        self._next_look: asyncio.TimerHandle | None = None
+        self._slow_lead = 0  # slow calls less quick ones, since the last look
+        self._known_sources: set[str] = set()
+        self._new_sources: dict[str, str] = {}
+
+    async def start(self) -> dict[str, bool]:
+        """Load the function in a first worker. With `keywords`, tells which of its parameters are required."""
+        root = self._context.root.resolve()
+        self._order = load_order(self._target, root, self._keywords)
+        self._folder = root if isinstance(self._target, str) else Path.cwd()
+        self._loop = asyncio.get_running_loop()
+        self._loaded: asyncio.Future[Reply] = self._loop.create_future()
+        try:
+            self._spawn()
+            reply = await self._loaded
+            if reply.problem:
+                raise UsageError(
+                    f"loading '{name_of(self._target)}' {reply.problem}",
+                    fix="Check the name, and that importing its module neither fails, exits nor starts a program.",
+                    detail=reply.detail,
+                )
+            self._report_sources()
+        except BaseException:
+            await self.close()
+            raise
+        return dict(json.loads(reply.text))
+
+    async def call(self, request: str) -> Reply:
+        job = _Job(request, self._loop.create_future())
+        self._waiting.append(job)
+        self._dispatch()
+        try:
+            reply = await job.reply
+        except asyncio.CancelledError:
+            for worker in [worker for worker, running in self._busy.items() if running is job]:
+                self._discard(worker)
+            self._loop.call_soon(self._dispatch)  # After the other calls that are being cancelled with this one.
+            raise
+        self._report_sources()
+        return reply
+
+    async def close(self) -> None:
+        for job in (*self._waiting, *self._busy.values()):
+            job.reply.cancel()
+        self._waiting.clear()
+        for worker in (*self._starting, *self._busy):
+            self._discard(worker)
+        try:
+            for worker in self._idle:
+                worker.hang_up()
+            for _ in range(int(_EXIT_GRACE_S / 0.005)):
+                if not self._idle:
+                    break
+                await asyncio.sleep(0.005)
+        finally:
+            for worker in list(self._idle):
+                self._discard(worker)
+            while self._dead:
+                self._dead.pop().reap()
+
+    def _dispatch(self) -> None:
+        waiting = self._waiting
+        while waiting and (self._idle or waiting[0].reply.done()):
+            if not (job := waiting.popleft()).reply.done():
+                self._busy[worker := self._idle.pop()] = job
+                worker.ask(frames.CALL, job.request, self._timeout_s)
+        if waiting and not self._busy and not self._starting:
+            self._spawn()
+        if waiting and not self._next_look:
+            self._slow_lead = 0
+            self._next_look = self._loop.call_later(_LOOK_EVERY_S, self._grow)
+
+    def _grow(self) -> None:
+        """Up to triple the pool, if calls are waiting behind slow ones."""
+        self._next_look = None
+        if self._slow_lead >= 0:
+            wanted = min(len(self._waiting), 2 * len(self._busy), self._limit - len(self._busy))
+            for _ in range(wanted - len(self._starting)):
+                self._spawn()
+        self._dispatch()
+
+    def _spawn(self) -> None:
+        while self._dead:
+            self._dead.pop().reap()
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(VAR_PREFIX)}
+        environment |= {VAR_PREFIX + name.upper(): value for name, value in self._context.vars.items()}
+        try:
+            worker = Process(self._folder, environment, self._answered, self._saw_source)
+        except (OSError, ValueError) as error:
+            self._not_started(Reply(problem=f"found no process to run in ({type(error).__name__})", detail=str(error)))
+        else:
+            self._starting.add(worker)
+            worker.ask(frames.LOAD, self._order, max(self._timeout_s, MIN_IMPORT_LIMIT_S))
+
+    def _answered(self, worker: Process, reply: Reply) -> None:
+        loading, job = worker in self._starting, self._busy.pop(worker, None)
+        self._starting.discard(worker)
+        if worker.alive and not (loading and reply.problem):
+            self._idle.append(worker)
+        else:
+            self._discard(worker)
+        if job and not job.reply.done():
+            self._slow_lead += 1 if reply.seconds > _QUICK_S else -1
+            job.reply.set_result(reply)
+        elif loading and reply.problem:
+            self._not_started(reply)
+        elif loading and not self._loaded.done():
+            self._loaded.set_result(reply)
+        self._dispatch()
+
+    def _not_started(self, reply: Reply) -> None:
+        if not self._loaded.done():
+            self._loaded.set_result(reply)
+        elif ready := len(self._idle) + len(self._busy):
+            self._limit = ready  # A module that takes a port, a lock or the whole GPU loads only once.
+        elif self._waiting and not self._starting and not (job := self._waiting.popleft()).reply.done():
+            job.reply.set_result(Reply(problem=f"{reply.problem} while loading again", detail=reply.detail))
+
+    def _discard(self, worker: Process) -> None:
+        worker.kill()
+        self._starting.discard(worker)
+        self._busy.pop(worker, None)
+        if worker in self._idle:
+            self._idle.remove(worker)
+        self._dead.append(worker)
+
+    def _saw_source(self, name: str, fingerprint: str) -> None:
+        # The first sight stands, so that the next run notices a file that was edited during this one.
+        if name not in self._known_sources:
+            self._known_sources.add(name)
+            self._new_sources[name] = fingerprint
+
+    def _report_sources(self) -> None:
+        if self._new_sources:
+            self._context.record_sources(self._new_sources)
+            self._new_sources = {}
