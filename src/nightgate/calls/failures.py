@@ -1,0 +1,32 @@
+"""Why an attempt gave no answer."""
+
+import re
+from dataclasses import dataclass
+
+from nightgate import jsontext, redaction
+
+EXCERPT_SOURCE = 65536
+_EXCERPT = 200
+_ASCII_ESCAPE = re.compile(r"\\u00([2-7][0-9a-fA-F])")
+
+
+@dataclass(eq=False)
+class CallFailed(Exception):
+    error: str
+    """Nightgate's own wording, free of content."""
+    detail: str | None = None
+    """May hold content, with secrets removed."""
+    retry: bool = False
+    wait_s: float | None = None
+    """How long the service asked us to wait."""
+    status: int | None = None
+    timed_out: bool = False
+    locked_out: bool = False
+    """The call could not connect or authenticate."""
+
+
+def excerpt(text: str) -> str:
+    """The start of some text, on one line and without secrets."""
+    # Some JSON encoders escape signs such as + and &, which would disguise a token.
+    clean = redaction.scrub(_ASCII_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text[:EXCERPT_SOURCE]))
+    return jsontext.storable(" ".join(clean[:_EXCERPT].split())) + ("..." if len(clean) > _EXCERPT else "")

@@ -1,0 +1,67 @@
+"""How fast, and how much, one process may call."""
+
+import asyncio
+import math
+from time import monotonic
+
+from nightgate.calls.settings import Budget, RateLimit
+from nightgate.errors import BudgetReached
+
+_SPACING = 1.05  # Calls spaced at exactly the limit would sometimes arrive closer than it.
+_CATCH_UP_S = 0.01  # Sleeps overshoot, which would hold a high rate well under its limit.
+_UNCOUNTED_ANSWERS = 20
+
+
+class Throttle:
+    """Spaces calls evenly, first come first served, and holds them all back when the service asks."""
+
+    def __init__(self, limit: RateLimit | None, share: float) -> None:
+        self._interval = limit.per / (limit.calls * share) * _SPACING if limit else 0.0
+        self._next = 0.0
+        self._queue = asyncio.Lock()
+
+    async def turn(self) -> None:
+        if not self._interval and self._next <= monotonic():
+            return
+        async with self._queue:
+            while (wait := self._next - monotonic()) > 0:
+                await asyncio.sleep(wait)
+            self._next = max(self._next, monotonic() - _CATCH_UP_S) + self._interval
+
+    def pause(self, seconds: float) -> None:
+        self._next = max(self._next, monotonic() + seconds)
+
+
+class Spending:
+    """Counts calls as they start, and tokens and money as answers arrive."""
+
+    def __init__(self, subject: str, budget: Budget | None, share: float) -> None:
+        self._subject, self._share = subject, share
+        self._limits: dict[str, float] = budget.model_dump(exclude_none=True) if budget else {}
+        self._spent = {"calls": 0.0, "tokens": 0.0, "usd": 0.0}
+        self._uncounted = 0
+
+    def check(self) -> None:
+        """Raise BudgetReached unless another call may start."""
+        for unit, limit in self._limits.items():
+            allowed = math.floor(limit * self._share + 1e-9) if unit == "calls" else limit * self._share
+            if self._spent[unit] >= allowed * (1 - 1e-12):
+                raise BudgetReached(
+                    f"the {self._subject}'s budget of {limit:,} {unit} is spent",
+                    fix="Run again to go on from here, or raise the budget.",
+                )
+        if self._uncounted >= _UNCOUNTED_ANSWERS:
+            raise BudgetReached(
+                f"the {self._subject}'s budget cannot be kept: {_UNCOUNTED_ANSWERS} answers in a row gave no usage",
+                fix="Check the usage paths against a reply, or set the budget in calls.",
+            )
+
+    def start_call(self) -> None:
+        self.check()
+        self._spent["calls"] += 1
+
+    def charge(self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None) -> None:
+        self._spent["tokens"] += (input_tokens or 0) + (output_tokens or 0)
+        self._spent["usd"] += cost_usd or 0
+        no_tokens = "tokens" in self._limits and input_tokens is None and output_tokens is None
+        self._uncounted = self._uncounted + 1 if no_tokens or ("usd" in self._limits and cost_usd is None) else 0

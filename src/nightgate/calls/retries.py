@@ -1,0 +1,40 @@
+"""Which replies deserve another attempt, and when."""
+
+import random
+import re
+import time
+from collections.abc import Callable, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import NamedTuple
+
+MAX_WAIT_S = 60
+FIRST_BACKOFF_S = 0.5
+_MAX_BACKOFF_S = 8
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+_jitter = random.Random()
+
+
+class RetryRules(NamedTuple):
+    """What is particular to one provider."""
+
+    statuses: frozenset[int] = frozenset({408, 429, *range(500, 600)})
+    quota_spent: Callable[[int, str], bool] = lambda status, body: False
+    """Whether this error reply means that no later call can succeed. The client then stops asking."""
+
+
+def backoff(retry: int) -> float:
+    """Seconds to wait before the retry of this number, counted from 0."""
+    return min(FIRST_BACKOFF_S * 2.0**retry, _MAX_BACKOFF_S) * _jitter.uniform(0.5, 1)
+
+
+def asked_wait(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a reply asks for, if it does so intelligibly."""
+    if _NUMBER.fullmatch(milliseconds := headers.get("retry-after-ms", "").strip()):
+        return float(milliseconds) / 1000
+    if _NUMBER.fullmatch(after := headers.get("retry-after", "").strip()):
+        return float(after)
+    try:
+        date = parsedate_tz(after)
+        return max(mktime_tz(date) - time.time(), 0) if date else None
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,117 @@
+"""Fills the slots that do not depend on a case, and tells credentials from other values."""
+
+import asyncio
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from nightgate import redaction
+from nightgate.calls import templates
+from nightgate.calls.context import CallContext
+from nightgate.calls.templates import Slot, Values
+from nightgate.errors import UsageError
+
+_ALWAYS = re.compile(
+    r"(?i)(?:authorization|api.?key|password|passwd|secret|cookie|jwt|(?:access|auth|api|private|bearer).?token)$"
+    r"|^(?:x-)?(?:token|auth)$"
+)
+_IN_URL = re.compile(r"(?<=://)([^/?#@:]*:(?!@))?([^/?#]+?)(?=:?@[^@/?#]*(?:[/?#]|$))|(?<=[?&])([^=&#?]+=)([^&#]+)")
+_SCHEME = re.compile(r"^[A-Za-z-]+ +(?=\S+$)")
+
+
+def _is_credential(name: str, value: str) -> bool:
+    # `sort_key: created_at` is named like a secret too, so a vague name counts only with a long value.
+    return bool(_ALWAYS.search(name)) or (len(value) >= 16 and redaction.names_a_secret(name))
+
+
+class Survey:
+    """Sorts the values of a request's templates into credentials and the rest.
+
+    `masked` is the request without the credentials typed into it. Text under a key that ends in `url` is a URL.
+    """
+
+    def __init__(self, request: Any, values: Values) -> None:
+        self._values = values
+        self._secret_slots = {
+            slot
+            for slot, value in values.items()
+            if slot.source == "block" or (len(value) >= 8 and redaction.names_a_secret(slot.name))
+        }
+        self._credentials: set[str] = set()
+        self.masked = self._mask(request, "")
+        self.public = {
+            slot: self._mask_url(value, template=False) if "://" in value else value
+            for slot, value in values.items()
+            if slot not in self._secret_slots
+        }
+
+    def remember(self) -> None:
+        for value in self._credentials | {self._values[slot] for slot in self._secret_slots}:
+            redaction.remember(value)
+            redaction.remember(_SCHEME.sub("", value) if len(value.rpartition(" ")[2]) >= 8 else value)
+
+    def _mask(self, data: Any, name: str) -> Any:
+        if isinstance(data, dict):
+            return {key: self._mask(item, key) for key, item in data.items()}
+        if isinstance(data, list):
+            return [self._mask(item, name) for item in data]
+        if not isinstance(data, str):
+            return data
+        return self._mask_url(data, template=True) if name.endswith("url") else self._mask_field(name, data, True)
+
+    def _mask_url(self, url: str, template: bool) -> str:
+        def mask(match: re.Match[str]) -> str:
+            prefix, value = match[1] or match[3] or "", match[2] or match[4]
+            masked = self._mask_field("password" if match[2] else prefix[:-1], unquote(value), template)
+            return prefix + masked if masked == redaction.MASK else match[0]
+
+        return _IN_URL.sub(mask, url)
+
+    def _mask_field(self, name: str, text: str, template: bool) -> str:
+        if template and (slots := templates.slots(text)):
+            known = (slot for slot in slots if slot in self._values)
+            self._secret_slots.update(slot for slot in known if _is_credential(name, self._values[slot]))
+            return text
+        if not text or not _is_credential(name, text):
+            return text
+        self._credentials.add(text)
+        if name.lower() == "cookie":
+            self._credentials.update(re.findall(r"=([^;\s]{8,})", text))
+        return redaction.MASK
+
+
+async def resolve(request: Any, context: CallContext) -> Values:
+    """The value of each slot in `request`, other than the input's. Its credentials are remembered as secrets."""
+    environment = os.environ if context.environment is None else context.environment
+    redaction.remember_environment(environment)
+    values = {}
+    for slot in templates.slots(request):
+        if slot.source == "block":
+            value = await asyncio.to_thread(context.read_block, slot.name)
+            problem, fix = f"the Prefect Secret block '{slot.name}' is empty", "Save a value in it."
+        elif slot.source == "vars":
+            value = context.vars.get(slot.name, "")
+            problem, fix = f"the variable '{slot.name}' has no value", f"Pass --var {slot.name}=VALUE."
+        elif slot.source == "environment":
+            value = environment.get(slot.name, "")
+            problem, fix = f"the environment variable {slot.name} is not set, or is empty", "Set it, then run again."
+        else:
+            continue
+        if not value.strip():
+            raise UsageError(problem, fix=fix)
+        values[slot] = value.strip()
+    Survey(request, values).remember()
+    return values
+
+
+async def expand(template: str, context: CallContext, name: str = "") -> str:
+    """One setting with its slots filled. Give its `name`, such as `api_key`, so that a credential is known as one."""
+    return templates.render(templates.bind(template, await resolve({name: template}, context)))
+
+
+def from_environment(request: Any, environment: Mapping[str, str]) -> dict[Slot, str]:
+    """The `${NAME}` slots of `request` that have a value."""
+    wanted = (slot for slot in templates.slots(request) if slot.source == "environment")
+    return {slot: value for slot in wanted if (value := environment.get(slot.name, "").strip())}
