@@ -8,6 +8,8 @@ from nightgate.errors import UsageError, suggest
 EXAMPLES: dict[str, str] = {
     "starter": "A small Python function, its cases and a policy that it passes",
     "http": "The tutorial: an HTTP service in two versions, one blocked and one allowed",
+    "rag": "Retrieval and answers, with hit rate, reciprocal rank, slices and a latency quantile",
+    "classifier": "A binary model, with accuracy, precision, recall, Brier score, ROC AUC and slices",
 }
 
 

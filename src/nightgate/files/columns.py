@@ -26,7 +26,7 @@ class Columns:
             return row
         case: dict[str, Any] = {}
         for place, column in self._plan(tuple(row)):
-            value = row[column] if column in row else paths.lookup(row, column)
+            value = row[column] if column in row else _nested(row, column)
             if value is jsontext.ABSENT and place[0] in ("input", "id", "group_id"):
                 raise UsageError(f"this row has no '{column}'", fix="Add it, or correct the name under `dataset`.")
             if self._text_cells:
@@ -44,7 +44,7 @@ class Columns:
         for column in columns:
             place = tuple(column.split("."))
             is_part = column in PARTS or (place[0] in _NESTED and all(place) and len(place) < jsontext.MAX_DEPTH)
-            if is_part and place[0] not in mapped_parts and not (column in used and place[0] == "expected"):
+            if is_part and place[0] not in mapped_parts:
                 plan.append((place, column))
             elif column not in used:
                 others.append(column)
@@ -58,13 +58,23 @@ class Columns:
         return sorted(plan + [(("metadata", column), column) for column in others], key=lambda entry: len(entry[0]) > 1)
 
 
+def _nested(row: dict[str, Any], path: str) -> Any:
+    try:
+        return paths.lookup(row, path)
+    except ValueError:  # a column's name need not be a path
+        return jsontext.ABSENT
+
+
 def _refuse_misspelling(column: str, lacking: frozenset[str]) -> None:
     head, dot, key = column.partition(".")
     # 0.76 takes in `group` for `group_id`, and leaves out `rejected` for `expected`.
-    meant = closest(head, lacking, cutoff=0.76)
+    meant = closest(head, _NESTED if dot else lacking - {"id"}, cutoff=0.76)
+    # One letter more than `id` is another word, such as `idx` or `qid`.
+    if "id" in lacking and column.strip(" _").casefold() == "id":
+        meant = "id"
     if not meant and "expected" in lacking and head.casefold().startswith("expected"):
         meant = "expected"
-    if meant:
+    if meant and meant != head:
         fix = f"Did you mean '{meant}{dot}{key}'? To keep it as metadata, name it 'metadata.{column}'."
         raise UsageError(f"unknown key '{column}'", fix=fix)
 

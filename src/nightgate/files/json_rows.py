@@ -86,7 +86,12 @@ class _Array:
         more = not self.take("]")
         while more:
             self.skip_space()
-            row, end = _row(self.text, self.at, self.path, self.line, _ARRAY_FIX)
+            try:
+                row, end = _row(self.text, self.at, self.path, self.line, _ARRAY_FIX)
+            except UsageError as error:
+                if self.file.read(1):  # the window may be what cut the row short
+                    error.detail = error.detail or f"Or {ROW_TOO_LONG}."
+                raise
             if end - self.at > MAX_ROW:
                 raise UsageError(ROW_TOO_LONG, file=self.path, line=self.line)
             yield self.line, row

@@ -34,18 +34,14 @@ def read_table(path: Path, *wanted: str, sheet: str | None = None) -> Iterator[t
     names = _names(header, wanted, path)
     # A nameless first column is the row number that pandas and R write.
     nameless = [index for index, name in enumerate(names) if index and not name]
-    width = None
-    for line, cells in rows:
-        if line <= header.line or cells == header.cells or not "".join(cells).strip():
-            continue
-        if is_workbook:
-            cells += [""] * (len(names) - len(cells))
-        else:
-            # Every row may end in a separator. If only some do, cells may have shifted into an empty last column.
-            width = width or (len(cells) if len(cells) >= _named_width(names) else len(names))
-            if len(cells) != width or any(cells[len(names) :]):
-                raise _ragged(path, line, len(cells), len(names) if len(cells) == width else width)
-        if any(cells[len(names) :]) or any(cells[index].strip() for index in nameless if index < len(cells)):
+    body = (
+        (line, cells)
+        for line, cells in rows
+        if line > header.line and "".join(cells).strip() and (cells != header.cells or len(cells) == 1)
+    )
+    for line, cells in body if is_workbook else _aligned(body, names, path):
+        cells += [""] * (len(names) - len(cells))
+        if any(cells[len(names) :]) or any(cells[index].strip() for index in nameless):
             fix = "Name the column. If cells have shifted, put the text that holds the separator in double quotes."
             raise UsageError("a cell stands in a column that has no name", file=path, line=line, fix=fix)
         row = dict(zip(names, cells, strict=False))
@@ -53,24 +49,28 @@ def read_table(path: Path, *wanted: str, sheet: str | None = None) -> Iterator[t
         yield line, row
 
 
-def fold(name: str) -> str:
+def _fold(name: str) -> str:
     """A column's name without what people vary: letter case, and spaces or hyphens for underscores."""
     return re.sub(r"[\s_-]+", "_", name.strip()).casefold()
 
 
-def _named_width(names: list[str]) -> int:
-    return max(index for index, name in enumerate(names, 1) if name)
-
-
-def _ragged(path: Path, line: int, found: int, width: int) -> UsageError:
-    fix = "Give every row one cell for each column, and put text that holds the separator or a line break in quotes."
-    return UsageError(f"this row has {found} cells where {width} are expected", file=path, line=line, fix=fix)
+def _aligned(rows: Iterable[Cells], names: list[str], path: Path) -> Iterator[Cells]:
+    """Every row may end in spare separators. If only some do, their cells may have shifted into an empty column."""
+    named = max(index for index, name in enumerate(names, 1) if name)
+    first = None
+    for line, cells in rows:
+        first = first or (line, len(cells))
+        if len(cells) != first[1] or len(cells) < named or any(cells[len(names) :]):
+            line, count = first if len(cells) == len(names) else (line, len(cells))
+            fix = "Give each row one cell a column, and put text that holds the separator or a line break in quotes."
+            raise UsageError(f"this row has {count} cells; the header has {len(names)}", file=path, line=line, fix=fix)
+        yield line, cells
 
 
 def _lacking(cells: list[str], wanted: Sequence[str]) -> list[str]:
-    names = {fold(cell) for cell in cells}
+    names = {_fold(cell) for cell in cells}
     names |= {f"{name.partition('.')[0]}.*" for name in names}
-    return [name for name in wanted if fold(name) not in names]
+    return [name for name in wanted if _fold(name) not in names]
 
 
 def _top(rows: Iterable[Cells]) -> list[_Header]:
@@ -89,27 +89,30 @@ def _find(top: list[_Header], wanted: Sequence[str]) -> _Header | None:
 def _no_header(path: Path, tops: Iterable[list[_Header]], wanted: Sequence[str]) -> UsageError:
     rows = [row for top in tops for row in top]
     if not rows:
-        return UsageError("this file has no rows that can be read", file=path)
+        return UsageError("this file is empty", file=path)
     best = min(rows, key=lambda row: (len(_lacking(row.cells, wanted)), row.line, -len(row.cells)))
     name = _lacking(best.cells, wanted)[0].removesuffix(".*")
     near = closest(name, (cell.partition(".")[0] for cell in best.cells))
-    fix = "Name the columns in a header row, or say which to use, like `dataset: {path: FILE, input: {message: text}}`."
+    fix = "Name the columns in a header row."
+    if "input.*" in wanted:
+        fix += " Or say which to use, like `dataset: {path: FILE, input: {message: text}}`."
     detail = f"Is '{near}' a misspelling of it?" if near else f"That line has: {', '.join(best.cells):.200}"
     return UsageError(f"no column is named '{name}'", file=path, line=best.line, fix=fix, detail=detail)
 
 
 def _names(header: _Header, wanted: Sequence[str], path: Path) -> list[str]:
     cells = [cell.strip() for cell in header.cells]
-    as_asked = {fold(name): name for name in wanted}
-    names = [cell if cell in wanted else as_asked.get(fold(cell)) or _uncapitalised(cell) for cell in cells]
+    as_asked = {_fold(name): name for name in wanted}
+    names = [cell if cell in wanted else as_asked.get(_fold(cell)) or _plain(cell) for cell in cells]
     for name, count in Counter(names).items():
         if name and count > 1:
             raise UsageError(f"two columns are named '{name}'", file=path, line=header.line, fix="Rename one.")
     return names
 
 
-def _uncapitalised(name: str) -> str:
+def _plain(name: str) -> str:
     """`Input.Message` and `INPUT.MESSAGE` are `input.message`, but `input.ID` and `Input.orderId` mean their key."""
+    name = "_".join(name.split())
     head, dot, key = name.partition(".")
     if head[:1].isupper() and not re.search("[a-z][A-Z]", name):
         return name.lower()
@@ -138,6 +141,8 @@ def _open_csv(path: Path, wanted: Sequence[str]) -> tuple[_Header, Iterator[Cell
     tops = {separator: _top(_csv_rows(path, separator, spaced=True)) for separator in separators}
     found = {separator: header for separator, top in tops.items() if (header := _find(top, wanted))}
     if not found:
+        if not any(tops.values()):
+            list(_csv_rows(path, separators[0]))  # names the line, if a quote is why there are no rows
         raise _no_header(path, tops.values(), wanted)
     separator = min(found, key=lambda separator: (found[separator].line, -len(found[separator].cells)))
     # Spaces after a separator belong to the cells, unless the header is typed that way too.

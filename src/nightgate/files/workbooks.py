@@ -28,6 +28,7 @@ class Workbook:
             if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_UNPACKED:
                 raise UsageError(f"this workbook unpacks to more than the limit of {MAX_UNPACKED:,} bytes", file=path)
             self._book: Any = openpyxl.load_workbook(content, read_only=True, data_only=True)
+            self._formulas: Any = openpyxl.load_workbook(content, read_only=True)
 
     def sheets(self, named: str | None) -> list[str]:
         """The sheet that was asked for, or else all the visible ones."""
@@ -40,12 +41,13 @@ class Workbook:
 
     def rows(self, name: str) -> Iterator[tuple[int, list[str]]]:
         with self._parsing():
-            sheet = self._book[name]
-            sheet.reset_dimensions()  # some programs record a size that is too small
-            for line, cells in enumerate(sheet.iter_rows(), 1):
+            sheets = self._book[name], self._formulas[name]
+            for sheet in sheets:
+                sheet.reset_dimensions()  # some programs record a size that is too small
+            for line, cells in enumerate(zip(*sheets, strict=True), 1):
                 if line > MAX_ROWS:
                     raise ValueError("too many rows")
-                yield line, [_text(cell) for cell in cells]
+                yield line, list(map(_text, *cells))
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
@@ -58,8 +60,9 @@ class Workbook:
             raise UsageError("this is not a readable .xlsx file", file=self.path, fix=fix, detail=str(error)) from None
 
 
-def _text(cell: Any) -> str:
-    value = cell.value
+def _text(cell: Any, typed: Any) -> str:
+    # A formula that no spreadsheet has worked out is not an empty cell.
+    value = typed.value if cell.value is None and cell.data_type == "n" else cell.value
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

@@ -23,6 +23,7 @@ _WORDS: Final = {"": None, "~": None, "null": None, "true": True, "false": False
 _INT = re.compile(r"[-+]?[0-9]{1,1000}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TEXT_TAGS: Final = ("!", "tag:yaml.org,2002:str")
+_TOO_DEEP: Final = f"nested deeper than the limit of {MAX_NESTING} levels"
 _QUOTE: Final = "If this is text, put it in quotes."
 
 
@@ -57,6 +58,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> UsageEr
     mark = error.context_mark if began_earlier else error.problem_mark
     lines = text.rstrip("\n").split("\n")
     line = min(mark.line + 1 if mark else 1, len(lines))
+    if "nesting depth" in str(error.problem):
+        return UsageError(_TOO_DEEP, file=path, line=line)
     if re.match(r" *\t", lines[line - 1]):
         return UsageError("this line is indented with a tab", file=path, line=line, fix="Indent with spaces.")
     fix = "Check the indentation, brackets and quotes here and just above. Text that holds ': ' needs quotes."
@@ -120,7 +123,7 @@ class _Builder:
     def count(self, size: int, depth: int, line: int) -> None:
         self.size += size
         if depth > MAX_NESTING:
-            raise self.error(f"nested deeper than the limit of {MAX_NESTING} levels", line)
+            raise self.error(_TOO_DEEP, line)
         if self.size > MAX_EXPANDED:
             raise self.error(f"aliases expand this file past the limit of {MAX_EXPANDED:,} characters", line)
 
