@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 _KNOTS = 96
+# Knots crowd toward both ends of the ranks, where a long tail leaves the values far apart.
+_RANK_SHARES = (1 - np.cos(np.linspace(0, math.pi, _KNOTS))) / 2
 _DIGITS = 10
 _MAX_STEPS = 200
 # With this bend and step the trapezoid rule is good to about exp(-2 pi bend / step), or 1e-12.
@@ -26,6 +28,7 @@ def lower_bound(values: Floats, counts: Floats, floor: float, tail: float) -> fl
 
     `values` are distinct, ascending and at least `floor`. `counts` are positive; planning passes fractions.
     """
+    values, counts = thin(values, counts)
     above = values > floor
     if not above.any():
         return floor
@@ -33,7 +36,7 @@ def lower_bound(values: Floats, counts: Floats, floor: float, tail: float) -> fl
     span = top - floor
     points = np.append(0.0, (values[above] - floor) / span)
     weights = np.append(1.0 + counts[~above].sum(), counts[above])
-    bound = floor + span * _quantile(*thin(points, weights), tail)
+    bound = floor + span * _quantile(points, weights, tail)
     # Rounding off the numerical error puts a bound that is exactly zero, or exactly a threshold, on that number.
     rounded = round(bound, _DIGITS - math.floor(math.log10(span)))
     return min(max(rounded, floor), top) + 0.0
@@ -42,14 +45,14 @@ def lower_bound(values: Floats, counts: Floats, floor: float, tail: float) -> fl
 def thin(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """Keep a few of many ascending values, and share each other's count between its two kept neighbours.
 
-    The mean stays and the spread grows a little, which widens an interval by less than a thousandth.
+    The mean stays and the spread grows a little, which widens an interval by about a thousandth at most.
     Rounding every value outward would instead shift the mean, by more than the width at a million cases.
     """
     if len(values) <= 2 * _KNOTS:
         return values, counts
     ranks = np.cumsum(counts)
     by_value = np.searchsorted(values, np.linspace(values[0], values[-1], _KNOTS))
-    by_rank = np.searchsorted(ranks, np.linspace(0, ranks[-1], _KNOTS))
+    by_rank = np.searchsorted(ranks, _RANK_SHARES * ranks[-1])
     kept = np.unique(np.concatenate([by_value, by_value[1:] - 1, by_rank]))
     knots = values[kept]
     totals = np.add.reduceat(counts, kept)
