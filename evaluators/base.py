@@ -3,7 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
 
 from nightgate.calls.context import CallContext
 from nightgate.jsontext import identify
@@ -45,6 +47,21 @@ class Evaluator(Settings):
             on_execution_error=self.on_execution_error,
             **self.traits(),
         )
+
+
+class SelfNamed(Evaluator):
+    """Its settings suggest a name for its metric."""
+
+    criterion: Name = Field(default_factory=str)
+    """Names the metric, if the name made from the other settings does not suit."""
+
+    @abstractmethod
+    def default_name(self) -> str: ...
+
+    @model_validator(mode="after")
+    def _name_itself(self) -> Self:
+        object.__setattr__(self, "criterion", self.criterion or self.default_name())
+        return self
 
 
 class Check(Evaluator):

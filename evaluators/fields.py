@@ -1,6 +1,7 @@
 """Checks that read one field of the output, with or without a reference."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from pydantic import model_validator
@@ -17,6 +18,30 @@ def shown(value: Any) -> str:
     """A value as a reason quotes it."""
     text = "nothing" if value is ABSENT else dump(value)
     return text if len(text) <= 120 else f"{text[:117]}..."
+
+
+def is_filled(reference: Any) -> bool:
+    return bool(reference.strip()) if isinstance(reference, str) else reference not in (ABSENT, None, [], {})
+
+
+def unusable(wanted: str) -> Judgment:
+    """A mistake in the dataset leaves its case missing, where it is seen, and not excluded."""
+    return Judgment("ERROR", cause=f"the reference is not {wanted}")
+
+
+def texts_of(answer: Any) -> list[str]:
+    """What a search reads. JSON's escapes could hide a match, so a structure also gives each text inside it."""
+    if isinstance(answer, str):
+        return [answer]
+    return [] if answer is None else [dump(answer), *_inner_texts(answer)]
+
+
+def _inner_texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _inner_texts(item)
 
 
 class FieldCheck(Check):

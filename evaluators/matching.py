@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 from unicodedata import normalize
 
-from nightgate.evaluators.fields import ReferenceCheck, shown
+from nightgate.evaluators.fields import ReferenceCheck, is_filled, shown, texts_of, unusable
 from nightgate.evaluators.outcomes import PASSED, failed
 from nightgate.jsontext import ABSENT, dump
 from nightgate.records.rows import Judgment
@@ -53,12 +53,14 @@ class Contains(ReferenceCheck):
     type: Literal["contains"] = "contains"
 
     def is_reference(self, value: Any) -> bool:
-        return bool(value.strip()) if isinstance(value, str) else value not in (ABSENT, None, [], {})
+        return is_filled(value)
 
     def compare(self, answer: Any, reference: Any) -> Judgment:
         if answer is ABSENT:
             return self.lacking()
-        part = reference if isinstance(reference, str) else dump(reference)
-        if isinstance(answer, str) and _composed(part) in _composed(answer):
+        if isinstance(reference, list | dict):
+            return unusable("text")
+        part = _composed(reference if isinstance(reference, str) else dump(reference))
+        if any(part in _composed(text) for text in texts_of(answer)):
             return PASSED
         return failed(f"{shown(answer)} does not contain {shown(reference)}")

@@ -1,14 +1,13 @@
 """Regular expressions, under a time limit."""
 
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Final, Literal
+from typing import TYPE_CHECKING, Annotated, Final, Literal
 
 from pydantic import AfterValidator
 
-from nightgate.evaluators.fields import FieldCheck, shown
+from nightgate.evaluators.fields import FieldCheck, shown, texts_of
 from nightgate.evaluators.outcomes import PASSED, failed
-from nightgate.jsontext import ABSENT, dump
+from nightgate.jsontext import ABSENT
 from nightgate.paths import lookup
 from nightgate.records.rows import Judgment, Sample
 from nightgate.redaction import MASK
@@ -43,14 +42,6 @@ def _checked(pattern: str) -> str:
     return pattern
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts(item)
-
-
 class Regex(FieldCheck):
     """Passes when a pattern is found in the answer, or when it is not."""
 
@@ -64,8 +55,7 @@ class Regex(FieldCheck):
         answer = lookup(sample.output, self.field)
         if answer is ABSENT:
             return self.lacking()
-        # JSON's escapes could hide a match, so the texts inside a structure are searched as well.
-        texts = [answer] if isinstance(answer, str) else [dump(answer), *_texts(answer)]
+        texts = texts_of(answer)
         try:
             found = next(filter(None, (search(self.pattern, text) for text in texts)), None)
         except TimeoutError:
@@ -74,4 +64,4 @@ class Regex(FieldCheck):
             return PASSED if found else failed(f"the pattern is not found in {shown(answer)}")
         if found:
             return failed(f"the pattern matches {shown(found[0])}")
-        return MASKED if MASK in texts[0] else PASSED
+        return MASKED if texts and MASK in texts[0] else PASSED

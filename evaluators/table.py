@@ -1,13 +1,26 @@
 """Every type of evaluator that a project file can name."""
 
+from nightgate.evaluators import agents, matching, numbers, patterns, prediction, python, retrieval, schemas
 from nightgate.evaluators.base import Evaluator
-from nightgate.evaluators.matching import Contains, ExactMatch
-from nightgate.evaluators.patterns import Regex
-from nightgate.evaluators.schemas import JsonSchema
 
 EVALUATORS: dict[str, type[Evaluator]] = {
-    "exact_match": ExactMatch,
-    "contains": Contains,
-    "regex": Regex,
-    "json_schema": JsonSchema,
+    "exact_match": matching.ExactMatch,
+    "contains": matching.Contains,
+    "regex": patterns.Regex,
+    "json_schema": schemas.JsonSchema,
+    "numeric_match": numbers.NumericMatch,
+    "hit_rate": retrieval.HitRate,
+    "recall": retrieval.RecallAtK,
+    "mrr": retrieval.ReciprocalRank,
+    "ndcg": retrieval.Ndcg,
+    "predictive_correct": prediction.Correct,
+    "predictive_precision": prediction.Precision,
+    "predictive_recall": prediction.Recall,
+    "predictive_brier": prediction.Brier,
+    "predictive_ranking": prediction.Ranking,
+    "predictive_absolute_error": prediction.AbsoluteError,
+    "agent_tool_called": agents.ToolCalled,
+    "agent_tool_sequence": agents.ToolSequence,
+    "agent_max_steps": agents.MaxSteps,
+    "python": python.PythonEvaluator,
 }

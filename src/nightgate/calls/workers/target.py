@@ -1,14 +1,18 @@
 """How a worker is told which function to load."""
 
+import inspect
 import json
 import os
 import sys
 from base64 import b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from nightgate.errors import UsageError
+from nightgate.fingerprints import fingerprint
+from nightgate.jsontext import digest
 from nightgate.redaction import scrub
 
 Target = str | Callable[..., Any]
@@ -40,6 +44,18 @@ def load_order(target: Target, root: Path, keywords: bool) -> str:
         path = [os.path.realpath(folder) for folder in sys.path]
         order |= {"pickled": b64encode(pickled(target)).decode(), "file": file and str(file), "path": path}
     return json.dumps(order)
+
+
+def fingerprint_of(target: Target, root: Path) -> str | None:
+    """A digest of the file that defines the function or, in a notebook, of its text. Nothing is imported."""
+    if isinstance(target, str):
+        stem = target.partition(":")[0].replace(".", "/")
+        files = (Path(folder, stem + end) for folder in (str(root), *sys.path) for end in ("/__init__.py", ".py"))
+        file = next(filter(Path.is_file, files), None)
+    elif not (file := source_file(target)):
+        with suppress(OSError, TypeError):
+            return digest(inspect.getsource(target))
+    return fingerprint(file.parent, file.name) if file else None
 
 
 def source_file(function: Callable[..., Any]) -> Path | None:

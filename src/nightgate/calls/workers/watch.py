@@ -23,7 +23,7 @@ class Watch:
         # A project file in `evals/` often tests code that reads prompts from elsewhere in its repository.
         tree = next((folder for folder in (self._root, *self._root.parents) if (folder / ".git").exists()), root)
         self._tree = f"{tree}/".replace("//", "/")
-        tools = (sys.prefix, sys.base_prefix, Path(os.__file__).parent, *nightgate.__path__)
+        tools = (sys.prefix, sys.base_prefix, str(Path(os.__file__).parent), *nightgate.__path__)
         self._tools = tuple(f"{folder}/" for folder in tools if not self._root.is_relative_to(folder))
         self._seen: set[str] = set()
 

@@ -1,0 +1,128 @@
+"""A user's own function as an evaluator. It runs in the workers, so it cannot hang or end the run."""
+
+import pickle
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator, PrivateAttr, ValidationInfo, model_validator
+
+from nightgate.calls.context import CallContext
+from nightgate.calls.workers.target import Target, checked_name, fingerprint_of, name_of, pickled
+from nightgate.errors import UsageError, suggest
+from nightgate.evaluators.base import CallingEvaluator, Judge, SelfNamed
+from nightgate.evaluators.fields import shown
+from nightgate.evaluators.numbers import Range
+from nightgate.evaluators.outcomes import NO_EXPECTED
+from nightgate.jsontext import ABSENT, digest, dump, load, storable
+from nightgate.records.rows import Judgment, Sample
+from nightgate.redaction import scrub_json
+from nightgate.settings import Text, project_root
+
+
+def _target(given: Any) -> Target:
+    return given if callable(given) else checked_name(str(given))
+
+
+class PythonEvaluator(SelfNamed, CallingEvaluator):
+    """Asks a Python function for a verdict or a score."""
+
+    type: Literal["python"] = "python"
+    callable: Annotated[
+        Target,
+        PlainValidator(_target, json_schema_input_type=str),
+        PlainSerializer(name_of, return_type=str, when_used="json"),
+    ]
+    """`module:function`. It takes any of `output`, `input`, `expected`, `artifacts` and `metadata`, by name."""
+    version: Text | None = None
+    """Change it to judge again when something changed that the function's files do not show."""
+    range: Range | None = None
+    """The lowest and highest score. Without it the function gives a verdict."""
+    lower_is_better: bool = False
+    """Whether a low score is the good one."""
+    timeout_s: Annotated[float, Field(gt=0)] = 120.0
+    """The longest that one judgment may take."""
+
+    reads: ClassVar[tuple[str, ...]] = Sample._fields
+    _code: dict[str, str | None] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _read_code(self, info: ValidationInfo) -> Self:
+        if self.lower_is_better and not self.range:
+            raise ValueError("lower_is_better is for scores; add a range such as [0, 1]")
+        if not self._code:
+            self._code = {"source": fingerprint_of(self.callable, project_root(info))}
+            if not isinstance(self.callable, str) and self.version is None:
+                # Two closures can share their source and still judge differently.
+                self._code["captured"] = digest(pickled(self.callable))
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain pickle cannot carry a closure or a notebook's function."""
+        function = pickle.dumps(self.callable) if isinstance(self.callable, str) else pickled(self.callable)
+        return _restored, (self.model_dump(exclude={"callable"}), function, self._code)
+
+    def default_name(self) -> str:
+        return name_of(self.callable).replace(":", ".").rpartition(".")[2]
+
+    def identity(self) -> dict[str, Any]:
+        return {key: value for key, value in super().identity().items() if key != "timeout_s"} | self._code
+
+    def traits(self) -> dict[str, Any]:
+        return {"kind": "score", "range": self.range, "lower_is_better": self.lower_is_better} if self.range else {}
+
+    @asynccontextmanager
+    async def connect(self, context: CallContext) -> AsyncIterator[Judge]:
+        from nightgate.calls.workers.pool import Pool
+
+        pool = Pool(self.callable, context, timeout_s=self.timeout_s, keywords=True)
+        required = await pool.start()
+
+        async def judge(sample: Sample) -> Judgment:
+            if sample.expected is ABSENT and required.get("expected"):
+                return NO_EXPECTED
+            reply = await pool.call(dump(_arguments(sample, required)))
+            if reply.problem:
+                return Judgment("ERROR", cause=f"evaluator {reply.problem}", reason=reply.detail)
+            return self._judgment(reply.text)
+
+        try:
+            self._check_parameters(required)
+            yield judge
+        finally:
+            await pool.close()
+
+    def _check_parameters(self, required: dict[str, bool]) -> None:
+        for name, is_required in required.items():
+            if is_required and name not in Sample._fields:
+                message = f"evaluator '{self.criterion}' needs a parameter '{name}' that Nightgate does not give"
+                raise UsageError(message, fix=suggest(name, Sample._fields))
+
+    def _judgment(self, text: str) -> Judgment:
+        try:
+            result = value = load(scrub_json(text))
+        except ValueError:
+            return Judgment("ERROR", cause="evaluator returned a value past the limits of nesting or of digits")
+        reason = None
+        if isinstance(result, dict):
+            value, given = result.get("score" if self.range else "passed"), result.get("reason")
+            reason = None if given is None else storable(given if isinstance(given, str) else dump(given))[:2000]
+        if not self.range and isinstance(value, bool):
+            return Judgment("OK", passed=value, reason=reason)
+        is_score = type(value) in (int, float) or (isinstance(value, bool) and self.range == (0, 1))
+        if self.range and is_score and abs(value) < 1e308:
+            return Judgment("OK", score=float(value), reason=reason)
+        cause = "gave no score" if self.range else "gave a number but has no range" if is_score else "gave no verdict"
+        return Judgment("ERROR", cause=f"evaluator {cause}", reason=f"it returned {shown(result)}")
+
+
+def _arguments(sample: Sample, required: dict[str, bool]) -> dict[str, Any]:
+    given = sample._asdict()
+    given |= {name: {} for name in ("artifacts", "metadata") if given[name] in (ABSENT, None)}
+    return {name: value for name, value in given.items() if value is not ABSENT and required.keys() & {name, "**"}}
+
+
+def _restored(settings: dict[str, Any], function: bytes, code: dict[str, str | None]) -> PythonEvaluator:
+    evaluator = PythonEvaluator.model_construct(**settings, callable=pickle.loads(function))
+    evaluator._code = code
+    return evaluator
