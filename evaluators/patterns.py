@@ -34,7 +34,11 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 
 def search(pattern: str, text: str) -> "regex.Match[str] | None":
     """Raises TimeoutError for a runaway match."""
-    return compiled(pattern).search(text, timeout=MATCH_LIMIT_S)
+    try:
+        # Beside a busy thread, letting go of the interpreter costs hundreds of times what a usual match does.
+        return compiled(pattern).search(text, concurrent=False, timeout=0.005)
+    except TimeoutError:
+        return compiled(pattern).search(text, concurrent=True, timeout=MATCH_LIMIT_S)
 
 
 def _checked(pattern: str) -> str:

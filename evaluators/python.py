@@ -11,12 +11,11 @@ from nightgate.calls.context import CallContext
 from nightgate.calls.workers.target import Target, checked_name, fingerprint_of, name_of, pickled
 from nightgate.errors import UsageError, suggest
 from nightgate.evaluators.base import CallingEvaluator, Judge, SelfNamed
-from nightgate.evaluators.fields import shown
 from nightgate.evaluators.numbers import Range
 from nightgate.evaluators.outcomes import NO_EXPECTED
 from nightgate.jsontext import ABSENT, digest, dump, load, storable
 from nightgate.records.rows import Judgment, Sample
-from nightgate.redaction import scrub_json
+from nightgate.redaction import scrub, scrub_json
 from nightgate.settings import Text, project_root
 
 
@@ -100,20 +99,20 @@ class PythonEvaluator(SelfNamed, CallingEvaluator):
 
     def _judgment(self, text: str) -> Judgment:
         try:
-            result = value = load(scrub_json(text))
+            result = value = load(text)
         except ValueError:
-            return Judgment("ERROR", cause="evaluator returned a value past the limits of nesting or of digits")
+            return Judgment("ERROR", cause="evaluator returned a value that is too deep or too long")
         reason = None
         if isinstance(result, dict):
             value, given = result.get("score" if self.range else "passed"), result.get("reason")
-            reason = None if given is None else storable(given if isinstance(given, str) else dump(given))[:2000]
+            reason = None if given is None else storable(scrub(str(given)))[:2000]
         if not self.range and isinstance(value, bool):
             return Judgment("OK", passed=value, reason=reason)
         is_score = type(value) in (int, float) or (isinstance(value, bool) and self.range == (0, 1))
         if self.range and is_score and abs(value) < 1e308:
             return Judgment("OK", score=float(value), reason=reason)
         cause = "gave no score" if self.range else "gave a number but has no range" if is_score else "gave no verdict"
-        return Judgment("ERROR", cause=f"evaluator {cause}", reason=f"it returned {shown(result)}")
+        return Judgment("ERROR", cause=f"evaluator {cause}", reason=f"it returned {storable(scrub_json(text))[:300]}")
 
 
 def _arguments(sample: Sample, required: dict[str, bool]) -> dict[str, Any]:

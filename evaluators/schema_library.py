@@ -63,33 +63,47 @@ def judge_for(schema: Any) -> Callable[[Any], Judgment]:
 def _checked_dialect(schema: Any) -> Any:
     named = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)
     dialect: Any = validators.validator_for(schema, Draft202012Validator) if named else Draft202012Validator
+    _check_form(schema, dialect)
+    specification = specification_with(dialect.ID_OF(dialect.META_SCHEMA))
+    root = specification.create_resource(schema)
+    parts, targets = [(root, REGISTRY.resolver_with_root(root))], {id(schema)}
+    for part, resolver in parts:
+        parts += [(child, resolver.in_subresource(child)) for child in part.subresources()]
+        for key, value in part.contents.items() if isinstance(part.contents, dict) else ():
+            if key not in dialect.VALIDATORS:
+                _check_spelling(key, dialect)
+            elif key in ("$ref", "$dynamicRef") and id((target := _resolve(value, resolver)).contents) not in targets:
+                # It may lie under a key that is no keyword, such as OpenAPI's `components`.
+                targets.add(id(target.contents))
+                _check_form(target.contents, dialect)
+                parts.append((Resource.from_contents(target.contents, specification), target.resolver))
+    return dialect
+
+
+def _check_form(schema: Any, dialect: Any) -> None:
     formats = FormatChecker(())
     formats.checks("regex", ValueError)(lambda value: not isinstance(value, str) or bool(patterns.compiled(value)))
     try:
         dialect.check_schema(schema, format_checker=formats)
     except SchemaError as error:
-        fix = '; in YAML, write the type "null" in quotes' if error.path and error.path[-1] == "type" else ""
-        fix = fix if "None" in error.message else ""
+        unquoted = error.json_path.endswith(".type") and "None" in error.message
+        fix = '; in YAML, write the type "null" in quotes' if unquoted else ""
         raise ValueError(f"invalid schema at {error.json_path}: {error.cause or error.message}{fix}") from None
-    root = specification_with(dialect.ID_OF(dialect.META_SCHEMA)).create_resource(schema)
-    _check_parts(root, REGISTRY.resolver_with_root(root), set(dialect.VALIDATORS))
-    return dialect
 
 
-def _check_parts(part: Resource[Any], resolver: Any, keywords: set[str]) -> None:
-    """Refuse a reference that leads nowhere, and a misspelt keyword, which would check nothing."""
-    for key, value in part.contents.items() if isinstance(part.contents, dict) else ():
-        if key in ("$ref", "$dynamicRef"):
-            try:
-                resolver.lookup(value)
-            except Unresolvable:
-                raise ValueError(
-                    f"{key} '{value}' is not in this schema, and nothing is fetched; copy its target under $defs"
-                ) from None
-        elif key not in keywords and not key.startswith("x-") and (meant := closest(key, keywords, cutoff=0.85)):
-            raise ValueError(f"unknown schema keyword '{key}'; did you mean '{meant}'?")
-    for child in part.subresources():
-        _check_parts(child, resolver.in_subresource(child), keywords)
+def _check_spelling(key: str, dialect: Any) -> None:
+    """The standard ignores unknown keys, so a misspelt keyword would check nothing."""
+    if not key.startswith("x-") and (meant := closest(key, dialect.VALIDATORS, cutoff=0.85)):
+        raise ValueError(f"unknown schema keyword '{key}'; did you mean '{meant}'?")
+
+
+def _resolve(reference: str, resolver: Any) -> Any:
+    try:
+        return resolver.lookup(reference)
+    except Unresolvable:
+        raise ValueError(
+            f"'{reference}' is not in this schema, and nothing is fetched; copy its target under $defs"
+        ) from None
 
 
 def _reusing_validator(dialect: Any, schema: Any) -> Any:

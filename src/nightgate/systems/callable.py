@@ -57,12 +57,12 @@ class CallableSystem:
         try:
             result = jsontext.load(text)
         except ValueError:
-            raise ValueError("system returned a value past the limits of nesting or of digits") from None
+            raise ValueError("system returned a value that is too deep or too long") from None
         output = lookup(result, self._output_path)
         if output is jsontext.ABSENT:
             raise ValueError(f"missing output path '{self._output_path}'")
         artifacts = {kind: lookup(result, path) for kind, path in self._artifacts.items()}
         for kind, artifact in artifacts.items():
             if artifact is jsontext.ABSENT:
-                raise ValueError(f"missing path '{self._artifacts[kind]}' of artifact '{kind}'")
+                raise ValueError(f"missing artifact path '{self._artifacts[kind]}'")
         return jsontext.dump(output) if self._output_path else text, jsontext.dump(artifacts) if artifacts else None

@@ -58,7 +58,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",",
 class Worker:
     def __init__(self, channel: Channel, order: dict[str, Any]) -> None:
         self._channel, self._order = channel, order
-        self._watch = Watch(order["root"], channel.send)
+        self._watch = Watch(order["root"], order["known"], channel.send)
         self._imports = Imports(order["path"])
 
     def serve(self) -> None:

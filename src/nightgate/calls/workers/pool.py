@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -23,6 +24,13 @@ _EXIT_GRACE_S: Final = 1.0
 class _Job(NamedTuple):
     request: str
     reply: asyncio.Future[Reply]
+
+
+def _environment(variables: Mapping[str, str]) -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(VAR_PREFIX)}
+    if folders := environment.get("PYTHONPATH"):  # The worker may run in another folder.
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.realpath, folders.split(os.pathsep)))
+    return environment | {VAR_PREFIX + name.upper(): value for name, value in variables.items()}
 
 
 class Pool:
@@ -119,15 +127,14 @@ class Pool:
     def _spawn(self) -> None:
         while self._dead:
             self._dead.pop().reap()
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(VAR_PREFIX)}
-        environment |= {VAR_PREFIX + name.upper(): value for name, value in self._context.vars.items()}
         try:
-            worker = Process(self._folder, environment, self._answered, self._saw_source)
+            worker = Process(self._folder, _environment(self._context.vars), self._answered, self._saw_source)
         except (OSError, ValueError) as error:
             self._not_started(Reply(problem=f"found no process to run in ({type(error).__name__})", detail=str(error)))
         else:
             self._starting.add(worker)
-            worker.ask(frames.LOAD, self._order, max(self._timeout_s, MIN_IMPORT_LIMIT_S))
+            order = json.dumps(self._order | {"known": list(self._known_sources)})
+            worker.ask(frames.LOAD, order, max(self._timeout_s, MIN_IMPORT_LIMIT_S))
 
     def _answered(self, worker: Process, reply: Reply) -> None:
         loading, job = worker in self._starting, self._busy.pop(worker, None)

@@ -68,6 +68,7 @@ class Process(asyncio.Protocol):
         self._connecting = self._loop.create_task(self._loop.create_unix_connection(lambda: self, sock=self._socket))
 
     def ask(self, kind: bytes, text: str, timeout_s: float) -> None:
+        self._read_prints()  # What is left belongs to the call before.
         self._prints, self._asked = b"", self._loop.time()
         self._deadline = self._loop.call_at(self._asked + timeout_s, self._time_out, timeout_s)
         if self._transport:

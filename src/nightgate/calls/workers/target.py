@@ -1,7 +1,6 @@
 """How a worker is told which function to load."""
 
 import inspect
-import json
 import os
 import sys
 from base64 import b64encode
@@ -32,7 +31,7 @@ def name_of(target: Target) -> str:
     return target if isinstance(target, str) else getattr(target, "__qualname__", type(target).__name__)
 
 
-def load_order(target: Target, root: Path, keywords: bool) -> str:
+def load_order(target: Target, root: Path, keywords: bool) -> dict[str, Any]:
     order: dict[str, Any] = {"root": str(root), "keywords": keywords}
     if isinstance(target, str):
         try:
@@ -43,7 +42,7 @@ def load_order(target: Target, root: Path, keywords: bool) -> str:
         file = source_file(target)
         path = [os.path.realpath(folder) for folder in sys.path]
         order |= {"pickled": b64encode(pickled(target)).decode(), "file": file and str(file), "path": path}
-    return json.dumps(order)
+    return order
 
 
 def fingerprint_of(target: Target, root: Path) -> str | None:

@@ -18,14 +18,15 @@ _INSTALLED = ("/site-packages/", "/dist-packages/")
 
 
 class Watch:
-    def __init__(self, root: str, send: Callable[[bytes, str], None]) -> None:
+    def __init__(self, root: str, known: list[str], send: Callable[[bytes, str], None]) -> None:
+        """`known` names what earlier workers reported, so that a large model is hashed only once."""
         self._root, self._send = Path(root), send
         # A project file in `evals/` often tests code that reads prompts from elsewhere in its repository.
         tree = next((folder for folder in (self._root, *self._root.parents) if (folder / ".git").exists()), root)
         self._tree = f"{tree}/".replace("//", "/")
         tools = (sys.prefix, sys.base_prefix, str(Path(os.__file__).parent), *nightgate.__path__)
         self._tools = tuple(f"{folder}/" for folder in tools if not self._root.is_relative_to(folder))
-        self._seen: set[str] = set()
+        self._seen = {_absolute(self._root / name) + "/" * name.endswith("/") for name in known}
 
     def install(self) -> None:
         handlers: dict[str, Callable[..., None]] = {

@@ -1,0 +1,104 @@
+import asyncio
+import os
+import pickle
+
+import pytest
+
+from nightgate.calls.context import CallContext
+from nightgate.errors import UsageError
+from nightgate.evaluators.outcomes import vetted
+from nightgate.records.rows import Sample
+from tests.evaluators.judging import build
+
+
+def judge_all(evaluator, root, samples, **context):
+    async def run():
+        async with evaluator.connect(CallContext(root, **context)) as judge:
+            return [vetted(await judge(sample), evaluator.describe()) for sample in samples]
+
+    return asyncio.run(run())
+
+
+def returning(tmp_path, expressions, **settings):
+    (tmp_path / "checks.py").write_text("import os, time\nasync def check(output): return eval(output)")
+    return judge_all(build("python", tmp_path, callable="checks:check", **settings), tmp_path, map(Sample, expressions))
+
+
+def test_only_a_score_within_the_range_is_observed(tmp_path):
+    others = ["float('nan')", "None", "7", "float('inf')", "'0.5'", "10**400", "{'passed': True}"]
+    first, second, *rest = returning(tmp_path, ["0.8", "{'score': 1, 'reason': 'fine'}", *others], range=[0, 1])
+    assert (first.score, second.score, second.reason) == (0.8, 1, "fine")
+    assert [judgment.status for judgment in rest] == ["ERROR"] * len(others)
+
+
+def test_only_a_boolean_is_a_verdict(tmp_path):
+    verdicts = ["True", "{'passed': False}", "__import__('numpy').float32(1) > 0"]
+    judgments = returning(tmp_path, [*verdicts, "1", "'false'", "{'passed': 'false'}", "{'reason': 'good'}", "None"])
+    assert [judgment.passed for judgment in judgments] == [True, False, True, None, None, None, None, None]
+    assert judgments[3].cause == "evaluator gave a number but has no range"
+
+
+def test_a_crash_or_a_hang_costs_one_judgment(tmp_path):
+    judgments = returning(tmp_path, ["{}['private']", "os._exit(0)", "time.sleep(60)", "True"], timeout_s=0.7)
+    causes = ["evaluator raised KeyError", "evaluator exited with code 0", "evaluator timed out after 0.7 s", None]
+    assert [judgment.cause for judgment in judgments] == causes
+    assert "private" in judgments[0].reason
+
+
+def test_arguments_go_by_name(tmp_path):
+    def needs_reference(expected, *, output, weight=1):
+        return output == expected
+
+    def takes_all(expected="none", **rest):
+        return {"passed": True, "reason": f"{expected} {sorted(rest.items())}"}
+
+    samples = [Sample(None, input=1), Sample(None, input=1, expected=None)]
+    absent, null = judge_all(build("python", callable=needs_reference), tmp_path, samples)
+    assert (absent.cause, null.passed) == ("no_expected", True)
+    absent, _ = judge_all(build("python", callable=takes_all), tmp_path, samples)
+    assert absent.reason == "none [('artifacts', {}), ('input', 1), ('metadata', {}), ('output', None)]"
+
+
+def test_an_unknown_parameter_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="Did you mean 'expected'"):
+        judge_all(build("python", callable=lambda output, expectd: True), tmp_path, [])
+
+
+def test_the_version_follows_the_source(tmp_path):
+    def version(source, **settings):
+        (tmp_path / "checks.py").write_text(source)
+        return build("python", tmp_path, callable="checks:check", **settings).describe().version
+
+    assert version("a = 1") == version("a = 1", timeout_s=5) != version("a = 2")
+
+
+def test_closures_differ_by_what_they_hold_and_survive_pickling(tmp_path):
+    def longer_than(limit):
+        return build("python", callable=lambda output: len(output) > limit)
+
+    assert longer_than(1).describe() == longer_than(1).describe() != longer_than(5).describe()
+    copy = pickle.loads(pickle.dumps(longer_than(1)))
+    assert copy.describe() == longer_than(1).describe()
+    assert judge_all(copy, tmp_path, [Sample("abc")])[0].passed
+
+
+def test_a_function_without_a_file_reports_what_it_reads(tmp_path):
+    (tmp_path / "words.txt").write_text("abc")
+    notebook, sources = {"__name__": "__notebook__", "file": os.fspath(tmp_path / "words.txt")}, {}
+    exec("def check(output): return output in open(file).read()", notebook)
+    evaluator = build("python", callable=notebook["check"], version="1")
+    assert judge_all(evaluator, tmp_path, [Sample("b")], record_sources=sources.update)[0].passed
+    assert "words.txt" in sources
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"callable": "checks.check"}, "module:function"),
+        ({"callable": "a:b", "range": [1, 0]}, "lowest value"),
+        ({"callable": "a:b", "lower_is_better": True}, "add a range"),
+    ],
+)
+def test_mistaken_settings_are_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        build("python", **settings)
