@@ -88,3 +88,8 @@ def test_a_function_object_reports_its_module_and_its_files(tmp_path):
 def test_a_pipe_is_not_drained_for_its_fingerprint(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     assert outputs(tmp_path, ["subprocess.Popen('echo hi > pipe', shell=True) and open('pipe').read()"]) == ["hi\n"]
+
+
+def test_an_absent_optional_module_counts(tmp_path):
+    write(tmp_path, {"app.py": EVALUATING + "try: import local_settings\nexcept ImportError: pass"})
+    assert sorted(sources_after(tmp_path, [])) == ["app.py", "local_settings.py"]

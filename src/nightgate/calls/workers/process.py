@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import signal
 import socket
 import sys
@@ -18,7 +19,7 @@ from nightgate.jsontext import storable
 _WORKER = [sys.executable, "-P", "-u", "-c", "from nightgate.calls.workers.child import main; main()"]
 # Its input ends when we do, however we die. It then kills its group: the worker, even if stuck, and what that started.
 _GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"]
-_KEPT_PRINTS = 1 << 17
+_KEPT_PRINTS = 1 << 16
 _EXCERPT = 1000
 
 
@@ -32,7 +33,7 @@ class Reply(NamedTuple):
     timed_out: bool = False
 
 
-class Process(asyncio.Protocol):
+class Process(asyncio.BufferedProtocol):
     """Takes one request at a time. After `ask`, `on_reply` is called once, unless the worker is killed first."""
 
     def __init__(
@@ -45,6 +46,7 @@ class Process(asyncio.Protocol):
         self.alive = True
         self._on_reply, self._on_source = on_reply, on_source
         self._loop = asyncio.get_running_loop()
+        self._buffer = memoryview(bytearray(1 << 16))  # asyncio would otherwise allocate 256 KB for every reply.
         self._received, self._prints = bytearray(), b""
         self._deadline: asyncio.TimerHandle | None = None
         self._transport: asyncio.Transport | None = None
@@ -53,7 +55,8 @@ class Process(asyncio.Protocol):
         self._guard = Popen(_GUARD, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={}, process_group=0)
         self._socket, theirs = socket.socketpair()
         self._printed, printing = os.pipe()
-        os.set_blocking(self._printed, False)
+        self._prints_waiting = select.poll()
+        self._prints_waiting.register(self._printed, select.POLLIN)
         with theirs, os.fdopen(printing, "wb") as output:
             self._worker = Popen(
                 _WORKER,
@@ -80,9 +83,12 @@ class Process(asyncio.Protocol):
         self._transport = transport  # type: ignore[assignment]
         transport.write(self._unsent)  # type: ignore[attr-defined]
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
         received = self._received
-        received += data
+        received += self._buffer[:nbytes]
         while len(received) >= frames.HEADER.size and self.alive:
             kind, seconds, size = frames.HEADER.unpack_from(received)
             end = frames.HEADER.size + size
@@ -124,7 +130,7 @@ class Process(asyncio.Protocol):
         self._on_reply(self, reply)
 
     def _read_prints(self) -> None:
-        with suppress(BlockingIOError):
+        if self._prints_waiting.poll(0):
             if not (printed := os.read(self._printed, _KEPT_PRINTS)):
                 self._loop.remove_reader(self._printed)
             self._prints = (self._prints + printed)[-_KEPT_PRINTS:]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -48,7 +48,17 @@ class Watch:
         # Asking whether a file is there raises no audit event.
         for owner, name in ((os.path, "exists"), (os.path, "isfile"), (Path, "exists"), (Path, "is_file")):
             setattr(owner, name, self._noting_absence(getattr(owner, name)))
+        sys.meta_path.append(self)
         sys.addaudithook(hook)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
+        """Asked last, about a module that is nowhere. If the user's code wanted it, adding it is a change."""
+        caller = sys._getframe(1)
+        while caller.f_back and caller.f_globals.get("__name__", "").startswith(("importlib", "_frozen_importlib")):
+            caller = caller.f_back
+        if caller.f_code.co_filename in self._seen:
+            for folder in path or [str(self._root)]:
+                self.read(Path(folder, f"{name.rpartition('.')[2]}.py"))
 
     def read(self, path: Any, *, suffix: str = "", anywhere: bool = False) -> None:
         full = _absolute(path)
