@@ -19,15 +19,17 @@ _SECRET_NAME = re.compile(
 )
 _ABOUT_A_SECRET = re.compile(r"_(?:file|path|dir|name|type|limit|count|field)$|token_(?:url|uri|endpoint)$|page_token$")
 _URL_USER = re.compile(r"(?<=://)(?:([^\s/?#@:\"\\]*:)[^\s/?#\"\\]+|[\w.~%-]{16,})(?=@)")
-_URL_FIELD = re.compile(r"(?<=[?&#;])([\w.-]{1,64})=([^\s&#\"'<>\\)\[\]]+)")
+_URL_FIELD = re.compile(r"(?<=[?&#;])([\w.-]{1,64})=([^\s&#?\"'<>\\)\[\]]+)")
+_VAGUE_FIELD = re.compile(
+    r"(?i)(?!.*(?:api|access|secret))(?:.*[_-])?(?:key|sig|signature|auth)"
+)  # as in ?sort_key=date
 _BEARER = re.compile(r"(?i)(authorization\W{1,6})?\b(bearer)(?: +|%20)([\w~+/-]+(?:\.[\w~+/-]+)*=*)", re.ASCII)
 _WORD = re.compile(r"[A-Za-z][a-z]{0,18}|[A-Z]{1,19}|[0-9]{1,7}")
 _JSON_SCALAR = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|-?[0-9][0-9.eE+-]*')
 
 _lock = threading.Lock()
 _values: set[str] = set()
-_spellings: tuple[str, ...] = ()
-_known = re.compile(re.escape(MASK))
+_spellings: tuple[str, ...] = ()  # Longest first, since one secret may hold another.
 
 
 def names_a_secret(name: str) -> bool:
@@ -38,16 +40,13 @@ def names_a_secret(name: str) -> bool:
 
 def remember(value: str) -> None:
     """Treat `value` as a credential for the rest of this process's life."""
-    global _spellings, _known
+    global _spellings
     value = value.strip()
     with _lock:
         if not value or value in _values:
             return
         _values.add(value)
-        spellings = sorted({*_spellings, *_spell(value)}, key=len, reverse=True)
-        patterns = (re.escape(text) if len(text) >= _LONG else rf"(?<!\w){re.escape(text)}(?!\w)" for text in spellings)
-        _known = re.compile("|".join([re.escape(MASK), *patterns]))
-        _spellings = tuple(spellings)
+        _spellings = tuple(sorted([*_spellings, *_spell(value)], key=len, reverse=True))
 
 
 def remember_environment(environment: Mapping[str, str] = os.environ) -> None:
@@ -70,18 +69,13 @@ def _suspect(text: str) -> bool:
     for spelling in _spellings:
         if spelling in text:
             return True
-    return "=" in text or "://" in text or "earer" in text or "EARER" in text
+    return "=" in text or "@" in text or "earer" in text or "EARER" in text
 
 
 def _mask_field(match: re.Match[str]) -> str:
     name, value = match.groups()
-    if name.lower() in ("key", "sig", "signature", "auth") or name.lower().endswith("-signature"):
-        return f"{name}={MASK}" if len(value) >= _LONG else match[0]
-    return f"{name}={MASK}" if names_a_secret(name) else f"{name}={_URL_FIELD.sub(_mask_nested, value)}"
-
-
-def _mask_nested(match: re.Match[str]) -> str:
-    return f"{match[1]}={MASK}" if names_a_secret(match[1]) else match[0]
+    vague = _VAGUE_FIELD.fullmatch(name)
+    return f"{name}={MASK}" if (len(value) >= 2 * _LONG if vague else names_a_secret(name)) else match[0]
 
 
 def _mask_bearer(match: re.Match[str]) -> str:
@@ -96,8 +90,10 @@ def scrub(text: str) -> str:
     """`text` with every secret replaced by MASK. Scrub before cutting an excerpt, or half a secret stays."""
     if not _suspect(text):
         return text
-    if _spellings:
-        text = _known.sub(MASK, text)
+    for spelling in _spellings:
+        if spelling in text:
+            word = re.escape(spelling) if len(spelling) >= _LONG else rf"(?<!\w){re.escape(spelling)}(?!\w)"
+            text = re.sub(f"{re.escape(MASK)}|{word}", MASK, text)
     if "@" in text:
         text = _URL_USER.sub(lambda match: (match[1] or "") + MASK, text)
     if "=" in text:

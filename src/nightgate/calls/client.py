@@ -141,9 +141,10 @@ class Client:
             request.method,
             request.url,
             headers=[(name.encode(), value.encode()) for name, value in headers.items()],
-            content=request.body,
+            stream=httpx.ByteStream(request.body),
             extensions=self._extensions,
         )
+        prepared.read()
         try:
             async with asyncio.timeout(self._timeout_s):
                 response = await self._transport.handle_async_request(prepared)

@@ -1,5 +1,6 @@
 """Reads a reply's body in bounded memory."""
 
+import asyncio
 import re
 import zlib
 from collections.abc import AsyncGenerator, Iterator
@@ -42,9 +43,9 @@ class Reply:
         if encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
             raise self.unusable("has an unsupported content encoding", encoding)
         inflater = None if encoding in ("", "identity") else _Inflater()
-        size, start = 0, b""
+        size, start, source = 0, b"", aiter(self._stream)
         try:
-            async for raw in self._stream:
+            async for raw in source:
                 for piece in inflater.feed(raw) if inflater else (raw,):
                     size += len(piece)
                     if size > limit_mb * 2**20:
@@ -52,10 +53,14 @@ class Reply:
                     if len(start) < EXCERPT_SOURCE:
                         start += piece
                     yield piece
+                    if size > _PIECE:
+                        await asyncio.sleep(0)  # Buffered data never waits, and deadlines need a turn of the loop.
             if inflater:
                 inflater.finish()
         except zlib.error as error:
             raise self.unusable("could not be decompressed", str(error)) from None
+        finally:
+            await source.aclose()
 
     async def text(self) -> str:
         body = b"".join([piece async for piece in self.pieces()])

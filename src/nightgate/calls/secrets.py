@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from nightgate import redaction
+from nightgate import jsontext, redaction
 from nightgate.calls import templates
 from nightgate.calls.context import CallContext
 from nightgate.calls.templates import Slot, Values
@@ -101,6 +101,8 @@ async def resolve(request: Any, context: CallContext) -> Values:
             continue
         if not value.strip():
             raise UsageError(problem, fix=fix)
+        if jsontext.storable(value) != value:
+            raise UsageError(f"the value of {slot.name} is not UTF-8 text", fix="Set it again.")
         values[slot] = value.strip()
     Survey(request, values).remember()
     return values

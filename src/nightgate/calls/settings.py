@@ -2,10 +2,21 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from nightgate.calls import templates
 from nightgate.settings import Period, Settings, Text
 
+
+def _same_for_all_cases(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this setting is empty")
+    if any(slot.source == "input" for slot in templates.slots(text)):
+        raise ValueError("this setting is the same for every case, so it cannot read 'input'")
+    return text
+
+
+Fixed = Annotated[Text, AfterValidator(_same_for_all_cases)]
 Retries = Annotated[int, Field(ge=0, le=20)]
 Timeout = Annotated[float, Field(gt=0, le=86400)]
 
@@ -40,6 +51,12 @@ class Pricing(Settings):
     per_call: float = Field(default=0, ge=0)
     """US dollars for each answered call."""
 
+    @model_validator(mode="after")
+    def _prices_something(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("pricing needs a price: input_per_million, output_per_million or per_call")
+        return self
+
     def cost(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
         """The cost of one call, unless a count that has a price is unknown."""
         if (self.input_per_million and input_tokens is None) or (self.output_per_million and output_tokens is None):
@@ -49,13 +66,13 @@ class Pricing(Settings):
 
 
 class Tls(Settings):
-    ca_file: Text | None = None
+    ca_file: Fixed | None = None
     """A PEM file of the authorities to trust, in place of the public ones."""
-    cert_file: Text | None = None
+    cert_file: Fixed | None = None
     """A PEM file with the client certificate, and its key unless `key_file` is set."""
-    key_file: Text | None = None
+    key_file: Fixed | None = None
     """A PEM file with the client certificate's private key."""
-    key_password: Text | None = Field(default=None, repr=False)
+    key_password: Fixed | None = Field(default=None, repr=False)
     """The password of an encrypted key, such as `${KEY_PASSWORD}`."""
 
     @model_validator(mode="after")

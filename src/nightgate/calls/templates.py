@@ -26,6 +26,8 @@ Values = Mapping[Slot, str]
 
 def parse(template: str) -> Parts:
     """The literal text and the slots of a template. Raises ValueError for a slot that means nothing."""
+    if jsontext.storable(template) != template:
+        raise ValueError("this text holds half of a surrogate pair; type the character itself")
     pieces = _TOKEN.split(template)
     return [_token(piece) if index % 2 else piece for index, piece in enumerate(pieces) if piece]
 

@@ -82,8 +82,10 @@ def _proxy(url: httpx.URL) -> httpx.Proxy | None:
 def connection_failure(subject: str, error: Exception) -> CallFailed:
     """Name the cause as httpx's own transport would; this one calls nearly everything a ConnectError."""
     cause = error.__cause__ if isinstance(error, httpx.TransportError) else error
-    if isinstance(error, httpx.ProxyError | httpx.ConnectTimeout):
-        kind = type(error).__name__
+    if isinstance(cause, aiohttp.ConnectionTimeoutError):
+        kind = "ConnectTimeout"
+    elif isinstance(cause, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
+        kind = "ProxyError"
     elif isinstance(cause, aiohttp.ClientConnectorError):
         kind = "ConnectError"
     elif isinstance(cause, aiohttp.ClientResponseError | aiohttp.http.HttpProcessingError):

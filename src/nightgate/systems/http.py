@@ -1,6 +1,8 @@
 """A system behind an HTTP endpoint."""
 
+import json
 from contextlib import AsyncExitStack, suppress
+from typing import Any
 
 import httpx
 
@@ -150,10 +152,15 @@ class HttpSystem:
                 raise CallFailed(f"missing version header '{source.header}'")
         else:
             text = await reply.text()
-            value = paths.lookup(reply.parse(text), source.path) if source.path else text
+            value = _at_path(reply, text, source.path) if source.path else text
             if value is ABSENT or value is None or not (version := templates.as_text(value).strip()):
                 problem = f"missing version path '{source.path}'" if source.path else "version endpoint reply is empty"
                 raise CallFailed(problem, reply.describe(text))
         # A long version, or one that holds a secret, must still differ from every other.
         plain = len(version) <= _MAX_VERSION and version.isprintable() and redaction.scrub(version) == version
         return version if plain else jsontext.digest(version)
+
+
+def _at_path(reply: Reply, text: str, path: str) -> Any:
+    reply.parse(text)
+    return paths.lookup(json.loads(text, parse_float=str), path)  # Version 1.10 is not 1.1.

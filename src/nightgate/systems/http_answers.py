@@ -74,12 +74,13 @@ class _Stream:
     def __init__(self, settings: ResponseSettings, reply: Reply, wanted: Iterable[str]) -> None:
         self._settings, self._reply = settings, reply
         self._pieces: list[str] = []
-        self._last = ""
+        self._start = ""
+        self._ended = False
         self.found: dict[str, Any] = dict.fromkeys(wanted, ABSENT)
         self.first_token_ms: float | None = None
 
     async def read(self) -> str:
-        reply, chunk_path = self._reply, self._settings.chunk_path
+        chunk_path = self._settings.chunk_path
         async with aclosing(self._events()) as events:
             async for event in events:
                 if self._take(event):
@@ -88,24 +89,25 @@ class _Stream:
                 if self._settings.end:
                     raise CallFailed("system stream ended before its end marker", self._describe(), retry=True)
         if not self._pieces:
-            problem = f"missing chunk path '{chunk_path}'" if chunk_path else f"{reply.subject} stream has no data"
+            problem = f"missing chunk path '{chunk_path}'" if chunk_path else "system stream has no data"
             raise CallFailed(problem, self._describe())
         # Services that count in UTF-16 can cut a character between its two escapes.
         return "".join(self._pieces).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
     def _describe(self) -> str:
         # Once text has begun, one event may hold part of a secret, which could not be recognised.
-        return self._reply.describe(f"{len(self._pieces)} pieces of text" if self._pieces else self._last)
+        return self._reply.describe(f"{len(self._pieces)} pieces of text" if self._pieces else self._start)
 
     async def _events(self) -> AsyncGenerator[Event, None]:
         parser = ServerSentEvents() if self._settings.format == "sse" else JsonLines()
         try:
             async with aclosing(self._reply.pieces(MAX_STREAM_MB)) as pieces:
                 async for piece in pieces:
-                    if len(self._last) < 4096:
-                        self._last += piece.decode(errors="replace")
+                    if len(self._start) < 4096:
+                        self._start += piece.decode(errors="replace")
                     for event in parser.feed(piece):
                         yield event
+            self._ended = True
             for event in parser.finish():
                 yield event
         except UnicodeDecodeError:
@@ -117,8 +119,9 @@ class _Stream:
         if end and event.data.strip() == end.data:
             return True
         last = bool(end and event.name == end.event)
-        body = self._parse(event, lenient=last or event.name in ("error", "ping") or not chunk_path)
-        if event.name == "error" or (chunk_path and paths.lookup(body, "error") not in (ABSENT, None, False, "")):
+        maybe_cut = self._ended and end is not None
+        body = self._parse(event, lenient=last or maybe_cut or event.name in ("error", "ping") or not chunk_path)
+        if event.name == "error" or (chunk_path and isinstance(body, dict) and body.get("error")):
             raise CallFailed("system reported an error in its stream", self._reply.describe(event.data))
         for path, known in self.found.items():
             if (value := paths.lookup(body, path)) is not ABSENT and (value is not None or known is ABSENT):

@@ -77,7 +77,7 @@ def _input_positions(parts: Parts) -> list[int]:
 
 
 def _escape(text: str) -> str:
-    return quote(text, safe="", errors="strict")
+    return quote(text, safe="")
 
 
 def _header(name: str, parts: Parts, data: Any) -> str:
@@ -89,6 +89,10 @@ def _header(name: str, parts: Parts, data: Any) -> str:
 
 def _url_parts(url: str, query: dict[str, str], values: Values) -> Parts:
     """A variable may be any part of the address; as a login or in the query it is one escaped value."""
+
+    def escaped(template: str) -> Parts:
+        return [_escape(part) if isinstance(part, str) else part for part in templates.bind(template, values)]
+
     parts: Parts = []
     parsed = templates.parse(url.strip().partition("#")[0])
     outline = [part if isinstance(part, str) else "_" for part in parsed]
@@ -96,15 +100,13 @@ def _url_parts(url: str, query: dict[str, str], values: Values) -> Parts:
     for index, part in enumerate(parsed):
         if isinstance(part, Slot) and part.source != "input":
             in_login = index > 0 and re.match("[^/?]*@", "".join(outline[index:]))
-            part = quote(values[part], safe="", errors="surrogateescape") if in_query or in_login else values[part]
+            part = _escape(values[part]) if in_query or in_login else values[part]
             if "".join(outline[index + 1 :]).startswith("/"):
                 part = part.rstrip("/")
         in_query |= isinstance(part, str) and "?" in part
         parts.append(part)
     for name, template in query.items():
-        parts.append(f"{'&' if in_query else '?'}{_escape(name)}=")
-        for part in templates.bind(template, values):
-            parts.append(quote(part, safe="", errors="surrogateescape") if isinstance(part, str) else part)
+        parts += ["&" if in_query else "?", *escaped(name), "=", *escaped(template)]
         in_query = True
     return parts
 
@@ -118,7 +120,7 @@ def fill_url(template: str, values: Values) -> str:
 
 
 def _basic(username: str, password: str) -> dict[str, str]:
-    encoded = base64.b64encode(f"{username}:{password}".encode(errors="surrogateescape")).decode()
+    encoded = base64.b64encode(f"{username}:{password}".encode()).decode()
     redaction.remember(encoded)
     return {"authorization": f"Basic {encoded}"}
 
@@ -131,7 +133,7 @@ def _login(settings: HttpSettings, values: Values) -> dict[str, str]:
     if isinstance(settings.auth, BearerAuth):
         return {"authorization": f"Bearer {fill(settings.auth.token, values).removeprefix('Bearer ')}"}
     if isinstance(settings.auth, BasicAuth):
-        return _basic(fill(settings.auth.username, values), fill(settings.auth.password, values))
+        return _basic(fill(settings.auth.username, values), fill(settings.auth.password or "", values))
     return {}
 
 

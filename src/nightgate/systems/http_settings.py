@@ -8,19 +8,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_va
 
 from nightgate import jsontext
 from nightgate.calls import secrets, templates
-from nightgate.calls.settings import Budget, Pricing, RateLimit, Retries, Timeout, Tls
+from nightgate.calls.settings import Budget, Fixed, Pricing, RateLimit, Retries, Timeout, Tls
 from nightgate.settings import DottedPath, Name, Settings, Text
 
 
 def _template(data: Any) -> Any:
     templates.slots(data)
+    jsontext.dump(data)
     return data
-
-
-def _same_for_all_cases(text: str) -> str:
-    if any(slot.source == "input" for slot in templates.slots(text)):
-        raise ValueError("this setting is the same for every case, so it cannot read 'input'")
-    return text
 
 
 def _url(text: str) -> str:
@@ -44,7 +39,6 @@ def _flag_as_text(value: Any) -> Any:
 Template = Annotated[
     Text, BeforeValidator(_flag_as_text, json_schema_input_type=str | float | bool), AfterValidator(_template)
 ]
-Fixed = Annotated[Text, AfterValidator(_same_for_all_cases)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 
 
@@ -58,7 +52,7 @@ class BasicAuth(Settings):
     type: Literal["basic"]
     username: Fixed = Field(repr=False)
     """The user. Without a password it is taken to be a key, and kept secret."""
-    password: Fixed = Field(default="", repr=False)
+    password: Fixed | None = Field(default=None, repr=False)
     """Such as `${API_PASSWORD}`."""
 
 
@@ -170,7 +164,7 @@ class HttpSettings(Settings):
     """How to read the reply."""
     output_path: DottedPath | None = None
     """Where a JSON reply holds the output. Without it, the whole body is the output."""
-    artifacts: dict[Name, DottedPath] = {}
+    artifacts: dict[Name, DottedPath] = Field(default={})
     """Artifact kind to path from the body's root, such as `retrieval/v1: debug.hits`."""
     usage: UsagePaths = Field(default_factory=UsagePaths)
     """Where the reply gives its token counts or cost."""
@@ -195,7 +189,7 @@ class HttpSettings(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        secrets.Survey(self.templates(), {}).remember()
+        secrets.Survey(self._with_tls(), {}).remember()
         if self.auth and "authorization" in self.headers:
             raise ValueError("auth and an Authorization header are both set; keep one")
         if self.output_path and self.response.format != "json":
@@ -242,5 +236,7 @@ class HttpSettings(Settings):
         return fields | {"first_token_ms"} if self.response.streams else fields
 
     def var_names(self) -> set[str]:
-        used = templates.slots([self.templates(), self.tls.model_dump() if self.tls else None])
-        return {slot.name for slot in used if slot.source == "vars"}
+        return {slot.name for slot in templates.slots(self._with_tls()) if slot.source == "vars"}
+
+    def _with_tls(self) -> list[Any]:
+        return [self.templates(), self.tls.model_dump() if self.tls else None]

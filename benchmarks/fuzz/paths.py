@@ -1,0 +1,26 @@
+"""Look up random paths in random data: only a malformed path may raise, and its two spellings must agree.
+
+python benchmarks/fuzz/paths.py SECONDS [--seed N]
+"""
+
+from inputs import fuzz, joined, json_value
+
+from nightgate import paths
+from nightgate.jsontext import ABSENT
+
+PIECES = [*"ab0.[]- \n²٣", ".a", ".b", ".0", "[0]", "[-1]", "[1]", "9" * 5000]
+
+
+def attempt(chance):
+    path, data = joined(chance, PIECES, 5), json_value(chance)
+    try:
+        steps = paths.steps(path)
+    except ValueError:
+        return "refused"
+    value = paths.lookup(data, path)
+    assert value is paths.lookup(data, ".".join(steps))
+    return "absent" if value is ABSENT else "found"
+
+
+if __name__ == "__main__":
+    fuzz(attempt, __doc__)
