@@ -18,7 +18,7 @@ _ALWAYS = re.compile(
     r"|^(?:x-)?(?:token|auth)$"
 )
 _IN_URL = re.compile(r"(?<=://)([^/?#@:]*:(?!@))?([^/?#]+?)(?=:?@[^@/?#]*(?:[/?#]|$))|(?<=[?&])([^=&#?]+=)([^&#]+)")
-_SCHEME = re.compile(r"^[A-Za-z-]+ +(?=\S+$)")
+_SCHEME = re.compile(r"(?i)^(?:bearer|basic|token) +|^[a-z-]+ +(?=\S{8,}$)")
 
 
 def _is_credential(name: str, value: str) -> bool:
@@ -50,7 +50,7 @@ class Survey:
     def remember(self) -> None:
         for value in self._credentials | {self._values[slot] for slot in self._secret_slots}:
             redaction.remember(value)
-            redaction.remember(_SCHEME.sub("", value) if len(value.rpartition(" ")[2]) >= 8 else value)
+            redaction.remember(_SCHEME.sub("", value))
 
     def _mask(self, data: Any, name: str) -> Any:
         if isinstance(data, dict):

@@ -123,3 +123,7 @@ def test_an_excerpt_never_ends_in_half_a_secret(service):
     body = b"x" * 190 + rb" abcdefg\u002Bhijklmnopqrstuvwxyz"
     service.handler = lambda request: Response(body, 400)
     assert "abc" not in call(service.url, auth={"type": "bearer", "token": "abcdefg+hijklmnopqrstuvwxyz"}).detail
+
+
+def test_a_short_token_typed_after_its_scheme_is_removed_alone_too(service):
+    assert output(call(service.url, "sent x1y", headers={"Authorization": "Bearer x1y"})) == f"sent {MASK}"

@@ -161,7 +161,7 @@ def test_only_an_unbroken_row_of_refused_logins_stops_the_calls(service):
 
 def test_a_host_that_never_accepts_is_told_from_a_slow_answer(unheard):
     unheard[0].listen(0)
-    executions = call_all(unheard[1], range(4), {"concurrency": 4}, timeout_s=1, retries=0)
+    executions = call_all(unheard[1], range(4), {"concurrency": 4}, timeout_s=3, retries=0)
     assert {each.status for each in executions} == {"TIMEOUT"}
     assert "system connection failed (ConnectTimeout)" in {each.error for each in executions}
 
