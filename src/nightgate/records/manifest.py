@@ -1,0 +1,87 @@
+"""What a stored run says of itself."""
+
+import secrets
+import time
+from datetime import datetime
+from typing import Final, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from nightgate.jsontext import identify
+from nightgate.records.criteria import Criterion
+from nightgate.records.declared import Declared
+
+FORMAT: Final = 1
+_CROCKFORD = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+
+Status = Literal["RUNNING", "DECIDED", "DECIDED_EARLY", "CANCELLED", "RUN_ERROR"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Measurement(Record):
+    """How a run's cases become metrics."""
+
+    criteria: list[Criterion]
+    metrics: list[Declared] = []
+    replicates: int = 1
+    slices: list[str] = []
+    min_slice_support: int = 30
+
+    def digest(self) -> str:
+        return identify(self.model_dump(mode="json"))
+
+
+class SystemRecord(Record):
+    name: str
+    version: str | None = None
+    """The version as people know it: declared, given to the run, or read from the service."""
+    key: str = ""
+    """The system version that identifies its answers in the cache."""
+
+
+class Origin(Record):
+    """Digests of the project as the run found it, by which `gate latest` notices a change."""
+
+    dataset_file: str
+    dataset: str
+    evaluators: str
+    system: str
+    sources: dict[str, str] = {}
+    system_version: str | None = None
+    vars: dict[str, str] = {}
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    id: str
+    project: str
+    status: Status = "RUNNING"
+    started_at: datetime
+    finished_at: datetime | None = None
+    stop_reason: str | None = None
+    system: SystemRecord
+    measurement: Measurement
+    origin: Origin | None = None
+    """Absent where the run was not made from a project."""
+    n_cases: int
+    n_parts: int
+    time_ordered: bool = False
+    n_looks: int = 1
+    last_look: int = 0
+    """The look that the run is decided at, from 0. Cases of later looks were not run."""
+    baseline_name: str | None = None
+    baseline_id: str | None = None
+    flow_run_id: str | None = None
+
+    @property
+    def complete(self) -> bool:
+        return self.status in ("DECIDED", "DECIDED_EARLY")
+
+
+def new_run_id() -> str:
+    """`run_` and a ULID, so that ids sort by time."""
+    number = (time.time_ns() // 1_000_000) << 80 | secrets.randbits(80)
+    return "run_" + "".join(_CROCKFORD[number >> shift & 31] for shift in range(125, -1, -5))

@@ -1,0 +1,149 @@
+"""One model of a result, which feeds the terminal, JSON, every report and Prefect. It holds no case content."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from nightgate.records.manifest import Record, Status, SystemRecord
+
+State = Literal["PASS", "FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW"]
+Kind = Literal["rate", "score", "mean", "quantile", "ranking"]
+
+
+class Metric(Record):
+    """A metric of one run, or its paired difference between two."""
+
+    id: str
+    scope: str | None = None
+    kind: Kind
+    estimate: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    method: str | None = None
+    confidence: float
+    n_total: int
+    n_eligible: int
+    n_observed: int
+    n_missing: int
+    exclusions: dict[str, int] = Field(default_factory=dict)
+    n_failed: int | None = None
+    """Cases with a failed replicate."""
+    n_failed_and_missing: int = 0
+    n_flaky: int | None = None
+    """Cases whose replicates disagree."""
+    n_groups: int | None = None
+    """Set where cases share a group or an input. The estimate is then the mean of the groups' means."""
+    range: tuple[float, float] | None = None
+    unsupported: Literal["unsupported_method", "unsupported_dependence_structure"] | None = None
+    drops_missing: bool = False
+    excludes_by_definition: bool = False
+    lower_is_better: bool = False
+    paired: bool = False
+    baseline_estimate: float | None = None
+    candidate_estimate: float | None = None
+    n_gains: int | None = None
+    n_losses: int | None = None
+
+
+class Decision(Record):
+    rule: str
+    metric: str
+    scope: str | None = None
+    kind: str
+    state: State
+    reasons: list[str]
+    paired: bool = False
+    passes_within: tuple[float | None, float | None] = (None, None)
+    """Where the whole interval must lie."""
+    max_failures: int | None = None
+    message: str = ""
+    advice: str | None = None
+
+
+class Gate(Record):
+    action: Literal["ALLOW", "WARN", "BLOCK"] | None
+    """None where there is no policy."""
+    exit_code: int
+
+
+class Reuse(Record):
+    hit: int = 0
+    miss: int = 0
+
+
+class CacheUse(Record):
+    execution: Reuse = Reuse()
+    judgment: Reuse = Reuse()
+    oldest_answer_s: float | None = None
+    """The age of the oldest reused answer when the run began."""
+
+
+class ErrorGroup(Record):
+    criterion: str | None = None
+    """None for the system's own errors."""
+    cause: str
+    count: int
+
+
+class Usage(Record):
+    """What the run's own calls took. Reused answers cost it nothing."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class Timing(Record):
+    median_ms: float
+    p95_ms: float
+
+
+class Move(Record):
+    """A case whose value differs between two runs."""
+
+    metric: str
+    case_id: str
+    baseline: float
+    candidate: float
+
+
+class Measurements(Record):
+    metrics: list[Metric]
+    slices: list[Metric] = Field(default_factory=list)
+    differences: list[Metric] = Field(default_factory=list)
+    slice_differences: list[Metric] = Field(default_factory=list)
+    moved_cases: list[Move] = Field(default_factory=list)
+    errors: list[ErrorGroup] = Field(default_factory=list)
+    cache: CacheUse = CacheUse()
+    system_usage: Usage = Usage()
+    judge_usage: Usage = Usage()
+    latency: Timing | None = None
+
+    def find(self, metric: str, scope: str | None, paired: bool) -> Metric | None:
+        found = (*self.differences, *self.slice_differences) if paired else (*self.metrics, *self.slices)
+        return next((each for each in found if each.id == metric and each.scope == scope), None)
+
+
+class Result(Measurements):
+    run_id: str
+    project: str
+    system: SystemRecord
+    status: Status
+    completeness: Literal["COMPLETE", "PARTIAL"]
+    stop_reason: str | None = None
+    started_at: datetime
+    n_cases: int
+    baseline_id: str | None = None
+    baseline_system: SystemRecord | None = None
+    gate: Gate
+    decisions: list[Decision] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+
+    def metric_of(self, decision: Decision) -> Metric | None:
+        return self.find(decision.metric, decision.scope, decision.paired)
+
+    def document(self, comparing: bool = False) -> dict[str, Any]:
+        """The JSON that commands print. For a comparison, `metrics` holds the paired differences."""
+        data = {"schema": 1, **self.model_dump(mode="json")}
+        return data | {"metrics": data["differences"], "candidate_metrics": data["metrics"]} if comparing else data

@@ -1,0 +1,126 @@
+"""The one interface through which the store is reached, and its form for a local folder."""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from nightgate.errors import StoreError
+
+
+class Files(Protocol):
+    """Names are relative, with slashes."""
+
+    def locate(self, name: str) -> str:
+        """The path or URL of a file, for people and other tools."""
+
+    def read(self, name: str) -> bytes | None: ...
+
+    def write(self, name: str, content: bytes) -> None:
+        """Readers see all of it or none."""
+
+    def names(self, folder: str) -> list[str]: ...
+
+    def delete(self, name: str) -> None:
+        """Remove a file or a folder, if it is there."""
+
+    def journal(self, name: str) -> AbstractContextManager[Callable[[bytes], None]]:
+        """A way to append lines that survive a kill. They land in files whose names begin with `name`."""
+
+    def hold(self, name: str) -> AbstractContextManager[None]:
+        """Show that this process is alive, for as long as it is."""
+
+    def is_held(self, name: str) -> bool: ...
+
+
+@contextlib.contextmanager
+def naming(action: str, place: Path | str) -> Iterator[None]:
+    """Turn the system's error into ours, naming the file."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"cannot {action} {place}: {error.strerror or error}") from None
+
+
+@dataclass(frozen=True)
+class LocalFiles:
+    root: Path
+
+    def locate(self, name: str) -> str:
+        return str(self.root / name)
+
+    def read(self, name: str) -> bytes | None:
+        with naming("read", self.root / name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return (self.root / name).read_bytes()
+        return None
+
+    def write(self, name: str, content: bytes) -> None:
+        path = self._new(name)
+        draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+        with naming("write", path):
+            try:
+                draft.write_bytes(content)
+                draft.replace(path)
+            except OSError:
+                draft.unlink(missing_ok=True)
+                raise
+
+    def names(self, folder: str) -> list[str]:
+        with naming("read", self.root / folder), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return [entry.name for entry in os.scandir(self.root / folder) if not entry.name.startswith(".")]
+        return []
+
+    def delete(self, name: str) -> None:
+        path = self.root / name
+        with naming("delete", path), contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    @contextlib.contextmanager
+    def journal(self, name: str) -> Iterator[Callable[[bytes], None]]:
+        path = self._new(name)
+        with naming("write", path):
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+
+        def append(line: bytes) -> None:
+            try:
+                while line:
+                    line = line[os.write(descriptor, line) :]
+            except OSError as error:
+                raise StoreError(f"cannot write {path}: {error.strerror}") from None
+
+        try:
+            yield append
+        finally:
+            os.close(descriptor)
+
+    @contextlib.contextmanager
+    def hold(self, name: str) -> Iterator[None]:
+        path = self._new(name)
+        with naming("write", path):
+            file = path.open("wb")
+        with file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+
+    def is_held(self, name: str) -> bool:
+        try:
+            with (self.root / name).open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def _new(self, name: str) -> Path:
+        path = self.root / name
+        with naming("write", path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        return path

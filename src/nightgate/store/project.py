@@ -1,0 +1,94 @@
+"""One project's part of a store: its runs, and the names that lead to them."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from nightgate.errors import StoreError, UsageError
+from nightgate.jsontext import digest
+from nightgate.records.manifest import FORMAT
+from nightgate.store.files import Files, LocalFiles
+from nightgate.store.run import Run
+
+_LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
+_TAG = re.compile(r"(?!latest$|run_)[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+# Any shorter, and a tag that is not set yet could match some run by chance.
+_SHORTEST_REFERENCE = 4
+
+
+@dataclass(frozen=True)
+class Store:
+    files: Files
+    project: str
+
+    @classmethod
+    def open(cls, location: str, project: str) -> Self:
+        return cls(LocalFiles(Path(location, folder_name(project))), project)
+
+    def stamp(self) -> None:
+        """Mark the store with its format, before anything is written to it."""
+        content = self.files.read("store.json")
+        stamp = json.dumps({"format": FORMAT}).encode()
+        if content is None:
+            self.files.write(".gitignore", b"*\n")
+            self.files.write("store.json", stamp)
+        elif content != stamp:
+            raise StoreError(f"{self.files.locate('store.json')} names another format", fix="Upgrade Nightgate.")
+
+    def runs(self) -> Iterator[Run]:
+        """Newest first."""
+        for run_id in sorted(self.files.names("runs"), reverse=True):
+            if run := Run.read(self.files, run_id):
+                yield run
+
+    def find(self, reference: str) -> Run | None:
+        """The run with this id, unique prefix or suffix, tag or `latest~N`."""
+        if latest := _LATEST.fullmatch(reference):
+            return next(islice(self.runs(), int(latest[1] or 0), None), None)
+        wanted = (self.tagged(reference) or reference).upper()
+        if len(wanted) < _SHORTEST_REFERENCE:
+            return None
+        ids = [
+            run_id
+            for run_id in self.files.names("runs")
+            if run_id.upper().startswith((wanted, f"RUN_{wanted}")) or run_id.endswith(wanted)
+        ]
+        if len(ids) > 1:
+            raise UsageError(f"'{reference}' matches {len(ids)} runs", fix="Give more of the id.")
+        return Run.read(self.files, ids[0]) if ids else None
+
+    def get(self, reference: str) -> Run:
+        if run := self.find(reference):
+            return run
+        raise UsageError(
+            f"no run '{reference}' in {self.files.locate('')}",
+            fix="`nightgate runs` lists the runs, and `nightgate run` makes one.",
+        )
+
+    def tags(self) -> dict[str, str]:
+        return {tag: run_id for tag in sorted(self.files.names("tags")) if (run_id := self.tagged(tag))}
+
+    def tagged(self, tag: str) -> str | None:
+        content = self.files.read(f"tags/{tag}") if is_tag(tag) else None
+        return content.decode().strip() if content else None
+
+    def tag(self, run: Run, tag: str) -> None:
+        if not is_tag(tag):
+            raise UsageError(f"'{tag}' cannot be a tag", fix="Use letters, digits, dots, dashes and underscores.")
+        if not run.manifest.complete:
+            raise UsageError(f"{run.id} is {run.manifest.status}, and only a complete run can be tagged")
+        self.files.write(f"tags/{tag}", run.id.encode())
+
+
+def is_tag(name: str) -> bool:
+    return bool(_TAG.fullmatch(name))
+
+
+def folder_name(project: str) -> str:
+    """The project's own name where that is safe as a path, else a stand-in that no other name shares."""
+    slug = re.sub(r"[^a-z0-9]+", "-", project.lower()).strip("-")[:60]
+    return slug if slug == project else f"{slug}_{digest(project)[:10]}"

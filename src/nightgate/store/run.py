@@ -1,0 +1,105 @@
+"""One run's folder: its manifest, its evidence and its result."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pyarrow as pa
+
+from nightgate.errors import StoreError
+from nightgate.records.manifest import FORMAT, Manifest, Record
+from nightgate.records.results import Result
+from nightgate.records.tables import CASES, CONTENT_COLUMNS, EXECUTIONS, JUDGMENTS, Part
+from nightgate.store import parquet
+from nightgate.store.files import Files
+
+_SCHEMAS = {"cases": CASES, "executions": EXECUTIONS, "judgments": JUDGMENTS}
+_NOT_NEEDED_TO_MEASURE = CONTENT_COLUMNS | {"key"}
+
+
+@dataclass(frozen=True)
+class Run:
+    files: Files
+    manifest: Manifest
+
+    @classmethod
+    def read(cls, files: Files, run_id: str) -> Self | None:
+        # Asking first means that a run which ends between the two questions is not taken for dead.
+        alive = files.is_held(f"runs/{run_id}/owner")
+        name = f"runs/{run_id}/run.json"
+        if (content := files.read(name)) is None:
+            return None
+        try:
+            data = json.loads(content)
+            if data["format"] > FORMAT:
+                raise StoreError(f"{run_id} was stored by a newer Nightgate", fix="Upgrade Nightgate to read it.")
+            run = cls(files, Manifest.model_validate(data))
+        except (ValueError, KeyError, TypeError):
+            raise _damaged(files, name) from None
+        if run.manifest.status == "RUNNING" and not alive:
+            return run.updated(status="CANCELLED", stop_reason="its process died")
+        return run
+
+    @property
+    def id(self) -> str:
+        return self.manifest.id
+
+    def name(self, inside: str) -> str:
+        return f"runs/{self.id}/{inside}"
+
+    def updated(self, **changes: Any) -> Self:
+        return replace(self, manifest=self.manifest.model_copy(update=changes))
+
+    def owned(self) -> AbstractContextManager[None]:
+        return self.files.hold(self.name("owner"))
+
+    def save_manifest(self) -> None:
+        self.files.write(self.name("run.json"), self.manifest.model_dump_json(indent=1).encode())
+
+    def finish(self, result: Result) -> None:
+        """Store the result, and then the manifest that says the run is over."""
+        tables: dict[str, Sequence[Record]] = {
+            "metrics": [*result.metrics, *result.slices, *result.differences, *result.slice_differences],
+            "decisions": result.decisions,
+        }
+        for title, records in tables.items():
+            rows = [record.model_dump(mode="json") for record in records]
+            rows = [row | {"exclusions": json.dumps(row["exclusions"])} if "exclusions" in row else row for row in rows]
+            if rows:
+                self.files.write(self.name(f"{title}.parquet"), parquet.encode(pa.Table.from_pylist(rows)))
+        self.files.write(self.name("result.json"), result.model_dump_json().encode())
+        self.save_manifest()
+
+    def result(self) -> Result | None:
+        """The result as the run itself decided it."""
+        content = self.files.read(self.name("result.json"))
+        try:
+            return None if content is None else Result.model_validate_json(content)
+        except ValueError:
+            raise _damaged(self.files, self.name("result.json")) from None
+
+    def write_table(self, title: str, part: int, table: pa.Table | bytes) -> None:
+        content = table if isinstance(table, bytes) else parquet.encode(table)
+        self.files.write(self.name(f"{title}/{part:04}.parquet"), content)
+
+    def read_table(self, title: str, part: int, with_content: bool = True) -> pa.Table:
+        name = self.name(f"{title}/{part:04}.parquet")
+        content = self.files.read(name)
+        if content is None and title != "cases":
+            return _SCHEMAS[title].empty_table()
+        try:
+            return parquet.decode(content or b"", without=() if with_content else _NOT_NEEDED_TO_MEASURE)
+        except ValueError:
+            raise _damaged(self.files, name) from None
+
+    def part(self, number: int, with_content: bool = True) -> Part:
+        return Part(*(self.read_table(title, number, with_content) for title in Part._fields))
+
+    def parts(self, with_content: bool = True) -> Iterator[Part]:
+        return (self.part(number, with_content) for number in range(self.manifest.n_parts))
+
+
+def _damaged(files: Files, name: str) -> StoreError:
+    return StoreError(f"{files.locate(name)} is missing or damaged", fix="Restore the file, or make a new run.")
