@@ -1,0 +1,142 @@
+"""Measuring a stored run and deciding a policy on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+
+from nightgate.assessment.advice import advise
+from nightgate.assessment.baselines import Baseline
+from nightgate.decisions.gate import gate_for
+from nightgate.decisions.policy import Policy, Rule
+from nightgate.decisions.rules import Circumstances, decide_rule
+from nightgate.errors import UsageError
+from nightgate.jsontext import identify
+from nightgate.metrics.definitions import definitions
+from nightgate.metrics.evidence import Evidence
+from nightgate.metrics.measure import measure
+from nightgate.metrics.pairing import Pairing, shared_definitions
+from nightgate.metrics.summary import Rigour
+from nightgate.metrics.values import Values, read
+from nightgate.records.manifest import Measurement
+from nightgate.records.results import Decision, Measurements, Result
+from nightgate.reports.notes import notes_on
+from nightgate.reports.sentences import explain
+from nightgate.stats.looks import look_confidence
+from nightgate.store.project import Store
+from nightgate.store.run import Run
+from nightgate.store.signoffs import Signoff, record_signoff, signoffs
+
+
+def check_comparable(measurement: Measurement, baseline: Run, policy: Policy | None) -> None:
+    shared = shared_definitions(measurement, baseline.manifest.measurement)
+    for rule in policy.rules if policy else ():
+        if rule.compares and rule.metric not in shared:
+            fix = "Run the baseline's system again with the current evaluators and metrics."
+            raise UsageError(f"the baseline {baseline.id} has no metric '{rule.metric}' like this run's", fix=fix)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    store: Store
+    run: Run
+    policy: Policy | None = None
+    baseline: Baseline | None = None
+    later_comparison: bool = False
+    """Not the comparison that the run itself made, so an early stop cannot have allowed for it."""
+    doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Reason codes, by metric, for which the caller withholds a decision."""
+
+    def measure(self) -> Measurements:
+        manifest, policy = self.run.manifest, self.policy
+        confidence = look_confidence(policy.confidence_level if policy else 0.95, manifest.last_look, manifest.n_looks)
+        return measure(
+            self._evidence, Rigour(confidence, bool(policy and policy.allow_approximate_methods)), self._pairing
+        )
+
+    def decisions(self, measured: Measurements) -> list[Decision]:
+        if self.policy is None:
+            return []
+        baseline = self._baseline_run
+        circumstances = Circumstances(
+            time_ordered=self.run.manifest.time_ordered or bool(baseline and baseline.manifest.time_ordered),
+            no_baseline=baseline is None,
+            signed_off=bool(self._signoffs),
+            doubts=self.doubts,
+        )
+        return [
+            decide_rule(rule, measured.find(rule.metric, rule.scope, rule.compares), self.policy, circumstances)
+            for rule in self.policy.rules
+        ]
+
+    def result(self, measured: Measurements | None = None, decided: Run | None = None) -> Result:
+        """`decided` is the run with its final status, where it was still running when it was measured."""
+        measured = measured or self.measure()
+        manifest, baseline = (decided or self.run).manifest, self._baseline_run
+        complete = manifest.complete and (baseline is None or baseline.manifest.complete)
+        decisions = self.decisions(measured)
+        rules = self.policy.rules if self.policy else []
+        result = Result(
+            **dict(measured),
+            run_id=manifest.id,
+            project=manifest.project,
+            system=manifest.system,
+            status=manifest.status,
+            completeness="COMPLETE" if complete else "PARTIAL",
+            stop_reason=manifest.stop_reason,
+            started_at=manifest.started_at,
+            n_cases=manifest.n_cases,
+            baseline_id=baseline.id if baseline else None,
+            baseline_system=baseline.manifest.system if baseline else None,
+            gate=gate_for(self.policy, decisions, complete),
+            decisions=[self._explained(*each, measured) for each in zip(rules, decisions, strict=True)],
+        )
+        reviews = (f"Signed off by {each.by} on {each.at:%Y-%m-%d}: {each.reason}" for each in self._signoffs)
+        return result.model_copy(update={"notes": [*notes_on(result), *reviews]})
+
+    def sign_off(self, by: str, reason: str) -> None:
+        if not (self.policy and any(rule.requires_manual_review for rule in self.policy.rules)):
+            raise UsageError("no rule of this policy sets requires_manual_review, and a sign-off lifts nothing else")
+        if not self.run.manifest.complete:
+            raise UsageError(f"{self.run.id} is {self.run.manifest.status}, and only a complete run can be signed off")
+        signoff = Signoff(by=by, reason=reason, at=datetime.now(UTC))
+        record_signoff(self.store.files, self.run.id, self._review_subject, signoff)
+
+    @property
+    def _review_subject(self) -> str:
+        policy = self.policy and self.policy.model_dump(mode="json", exclude_defaults=True)
+        return identify([policy, self._baseline_run and self._baseline_run.id])
+
+    @cached_property
+    def _signoffs(self) -> list[Signoff]:
+        return signoffs(self.store.files, self.run.id, self._review_subject)
+
+    @property
+    def _baseline_run(self) -> Run | None:
+        return self.baseline.run if self.baseline else None
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return Evidence(self.run.manifest, self.run.parts(with_content=False))
+
+    @cached_property
+    def _pairing(self) -> Pairing | None:
+        if not (baseline := self._baseline_run):
+            return None
+        check_comparable(self.run.manifest.measurement, baseline, self.policy)
+        later = self.later_comparison or baseline.id != self.run.manifest.baseline_id
+        return Pairing(self._evidence, Evidence(baseline.manifest, baseline.parts(with_content=False)), later)
+
+    def _explained(self, rule: Rule, decision: Decision, measured: Measurements) -> Decision:
+        metric = measured.find(rule.metric, rule.scope, rule.compares)
+        definition = definitions(self.run.manifest.measurement)[rule.metric]
+
+        def values() -> Values:
+            paired = self._pairing if rule.compares else None
+            whole = paired.pairs(definition).differences() if paired else read(self._evidence, definition)
+            return whole.take(self._evidence.slices[rule.scope]) if rule.scope else whole
+
+        message = explain(decision, metric, self.run.id, self.baseline.name if self.baseline else None)
+        advisable = metric and decision.state == "INSUFFICIENT_EVIDENCE" and not self.run.manifest.stop_reason
+        advice = advise(rule, decision, metric, definition, values) if metric and advisable else None
+        return decision.model_copy(update={"message": message, "advice": advice})

@@ -1,0 +1,35 @@
+"""The run that another is compared with."""
+
+from dataclasses import dataclass
+
+from nightgate.decisions.policy import Policy
+from nightgate.errors import UsageError
+from nightgate.records.manifest import Manifest
+from nightgate.store.project import Store, is_tag
+from nightgate.store.run import Run
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    run: Run | None
+    """None while no run has the tag."""
+
+
+def choose_baseline(
+    store: Store, named: str | None, policy: Policy | None, of: Manifest | None = None
+) -> Baseline | None:
+    """`of` is a run that is being decided again. It keeps the baseline that it had, though the tag may have moved."""
+    name = named or (policy.baseline if policy else None) or (of.baseline_name if of else None)
+    if name is None:
+        for rule in policy.rules if policy else ():
+            if rule.compares:
+                fix = "Give --baseline RUN, put `baseline:` in the policy, or use `nightgate compare`."
+                raise UsageError(f"rule '{rule.id}' compares with a baseline, and none is named", fix=fix)
+        return None
+    if of and not named and of.baseline_name == name and of.baseline_id:
+        return Baseline(name, store.get(of.baseline_id))
+    run = store.find(name) if is_tag(name) else store.get(name)
+    if run and of and run.id == of.id:
+        raise UsageError(f"the baseline '{name}' is the run itself", fix="Name another with --baseline.")
+    return Baseline(name, run)

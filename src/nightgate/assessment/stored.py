@@ -1,0 +1,38 @@
+"""Deciding runs that are already stored, as `gate` and `compare` do."""
+
+from pathlib import Path
+
+from nightgate.assessment.assess import Assessment
+from nightgate.assessment.baselines import Baseline, choose_baseline
+from nightgate.config import locate
+from nightgate.errors import UsageError
+from nightgate.files.documents import Document
+
+
+def gate_assessment(
+    project: Document | None, reference: str, policy_file: Document | None, baseline: str | None = None
+) -> Assessment:
+    store = locate.store_of(project)
+    run = store.get(reference)
+    if project and reference in ("latest", "latest~0"):
+        # Only this needs the evaluators and the dataset's readers.
+        from nightgate.config.changes import refuse_if_changed
+
+        refuse_if_changed(run.manifest, project)
+    policy = locate.read_policy(policy_file, run.manifest.measurement) if policy_file else None
+    return Assessment(store, run, policy, choose_baseline(store, baseline, policy, of=run.manifest))
+
+
+def comparison_assessment(
+    project: Document | None, candidate: str, baseline: str, policy_file: Document | None
+) -> Assessment:
+    store = locate.store_of(project)
+    run = store.get(candidate)
+    policy = locate.read_policy(policy_file, run.manifest.measurement) if policy_file else None
+    return Assessment(store, run, policy, Baseline(baseline, store.get(baseline)), later_comparison=True)
+
+
+def require_policy(named: Path | str | None, project: Document | None) -> Document:
+    if document := locate.find_policy(named, project):
+        return document
+    raise UsageError("there is no policy to decide", fix="Put release.yaml beside the project file, or give --policy.")

@@ -1,0 +1,81 @@
+"""Finding a project's files and its store. Commands that only read stored runs need no more than this."""
+
+import os
+from pathlib import Path
+
+from pydantic import ConfigDict
+
+from nightgate.decisions.fit import misfits
+from nightgate.decisions.policy import Policy
+from nightgate.errors import UsageError
+from nightgate.files.documents import Document
+from nightgate.records.manifest import Measurement
+from nightgate.settings import Name, Settings, Text
+from nightgate.store.project import Store
+
+_PROJECT_FILES = ("nightgate.yaml", "nightgate.yml", "oloproof.yaml", "oloproof.yml")
+_POLICY_FILES = ("release.yaml", "release.yml")
+# Runs imported where there is no project file belong to this project.
+NO_PROJECT = "imported"
+
+
+class _Home(Settings):
+    model_config = ConfigDict(extra="ignore")
+
+    project: Name
+    store: Text | None = None
+
+
+def find_project(config: Path | str | None) -> Document | None:
+    """The named project file, or else the one in the working folder."""
+    if config and not Path(config).is_dir():
+        return Document.read(Path(config))
+    found = [path for name in _PROJECT_FILES if (path := Path(config or "", name)).exists()]
+    return Document.read(found[0]) if found else None
+
+
+def require_project(config: Path | str | None) -> Document:
+    if document := find_project(config):
+        return document
+    raise UsageError(
+        f"no nightgate.yaml in {Path(config or '').absolute()}",
+        fix="Start a project with `nightgate init`, or name its file with --config.",
+    )
+
+
+def store_of(project: Document | None) -> Store:
+    home = project.validate(_Home) if project else _Home(project=NO_PROJECT)
+    root = project.path.parent if project else Path()
+    location, relative_to = (home.store, root) if home.store else (os.environ.get("NIGHTGATE_HOME"), Path())
+    if not location:
+        location, relative_to = ".nightgate", root
+    if "://" not in location:
+        location = str((relative_to / Path(location).expanduser()).absolute())
+    return Store.open(location, home.project)
+
+
+def find_policy(named: Path | str | None, project: Document | None) -> Document | None:
+    """The named policy, or else the one beside the project file."""
+    if named:
+        return Document.read(Path(named))
+    root = project.path.parent if project else Path()
+    found = [path for path in sorted(root.iterdir()) if path.name.lower() in _POLICY_FILES]
+    if len(found) > 1:
+        raise UsageError(f"both {found[0]} and {found[1]} exist", fix="Remove one, or choose with --policy.")
+    return Document.read(found[0]) if found else None
+
+
+def read_policy(document: Document, measurement: Measurement) -> Policy:
+    policy = document.validate(Policy)
+    for misfit in misfits(policy, measurement):
+        raise document.error(*misfit)
+    return policy
+
+
+def refuse_ungated_ci() -> None:
+    """A pipeline that has lost its policy must not turn green."""
+    if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+        raise UsageError(
+            "CI is set and there is no policy, so nothing would be gated",
+            fix="Add release.yaml or give --policy. To only measure, give --no-gate.",
+        )

@@ -1,0 +1,58 @@
+"""Everything that a run is asked to do, checked."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from nightgate.config import locate
+from nightgate.config.checks import fill_vars, read_project
+from nightgate.config.project import Project
+from nightgate.decisions.policy import Policy
+from nightgate.files.documents import Document
+from nightgate.fingerprints import fingerprint
+from nightgate.jsontext import identify
+from nightgate.records.request import RunRequest
+from nightgate.store.project import Store
+
+
+@dataclass(frozen=True)
+class Setup:
+    request: RunRequest
+    root: Path
+    project: Project
+    policy: Policy | None
+    vars: dict[str, str]
+    store: Store
+    environment: Mapping[str, str] | None = None
+    """Where `${NAME}` is looked up, if not in the process's environment."""
+
+    @classmethod
+    def load(cls, request: RunRequest) -> Self:
+        project = locate.require_project(request.config)
+        return cls.of(request, project, None if request.no_gate else locate.find_policy(request.policy, project))
+
+    @classmethod
+    def of(cls, request: RunRequest, project_file: Document, policy_file: Document | None) -> Self:
+        project = read_project(project_file)
+        policy = locate.read_policy(policy_file, project.measurement()) if policy_file else None
+        root = project_file.path.parent.absolute()
+        return cls(request, root, project, policy, fill_vars(project, request.vars), locate.store_of(project_file))
+
+    @property
+    def system_name(self) -> str:
+        return self.project.system.name or self.project.project
+
+    @property
+    def system_version(self) -> str | None:
+        return self.request.system_version or self.project.system.declared_version
+
+    def system_digest(self) -> str:
+        """The system version, short of what only running it can tell: its files, or the version that it reports."""
+        identity = self.project.system.identity(self.root, os.environ if self.environment is None else self.environment)
+        return identify([identity, self.system_version, self.vars])
+
+    def dataset_file_digest(self) -> str:
+        dataset = self.project.dataset
+        return identify([dataset.model_dump(), fingerprint(self.root, dataset.path)]) if dataset else ""

@@ -1,0 +1,81 @@
+"""The suite as one table, with the keys and slices of its cases."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nightgate import jsontext, paths
+from nightgate.config.project import Project
+from nightgate.errors import UsageError
+from nightgate.files.datasets import read_cases
+from nightgate.jsontext import ABSENT
+from nightgate.records.rows import Case
+from nightgate.records.tables import CASES, table_of
+
+_CHUNK = 2000
+
+
+@dataclass(frozen=True)
+class Suite:
+    cases: pa.Table
+    time_ordered: bool
+
+    @classmethod
+    def load(cls, project: Project, root: Path) -> Self:
+        if project.dataset is None:
+            raise UsageError("the project names no dataset", fix="Add `dataset: cases.jsonl`.")
+        return cls.of(read_cases(project.dataset, root), project.slices)
+
+    @classmethod
+    def of(cls, cases: Iterable[Case], slices: Sequence[str] = ()) -> Self:
+        numbered, chunks, time_ordered = enumerate(cases), [], False
+        while chunk := list(islice(numbered, _CHUNK)):
+            chunks.append(table_of([_row(case, position, slices) for position, case in chunk], CASES))
+            time_ordered |= any(case.metadata.get("time_order") not in (None, "") for _, case in chunk if case.metadata)
+        return cls(pa.concat_tables(chunks), time_ordered)
+
+    def digest(self) -> str:
+        """Of the cases, whatever their order and the form of their file."""
+        columns = self.cases.select(["id", "input_key", "expected_key", "metadata", "group_id"])
+        return digest_of(columns.take(pc.sort_indices(columns["id"])))
+
+
+def digest_of(table: pa.Table) -> str:
+    """Of a table of text columns, each through its lengths and its bytes."""
+    hasher = hashlib.sha256()
+    for column in table.columns:
+        text = column.cast(pa.large_string()).combine_chunks()
+        hasher.update(pc.binary_length(text).fill_null(-1).to_numpy().tobytes())
+        whole = pa.LargeListArray.from_arrays([0, len(text)], text.fill_null(""))
+        hasher.update(pc.binary_join(whole, pa.scalar("", pa.large_string()))[0].as_buffer())
+    return hasher.hexdigest()[:32]
+
+
+def _row(case: Case, position: int, slices: Sequence[str]) -> tuple[Any, ...]:
+    has_reference = case.expected is not ABSENT
+    return (
+        case.id,
+        position,
+        jsontext.dump(case.input),
+        jsontext.dump(case.expected) if has_reference else None,
+        jsontext.dump(case.metadata) if case.metadata else None,
+        case.group_id,
+        jsontext.identify(case.input),
+        jsontext.identify(case.expected) if has_reference else None,
+        [name for key in slices for name in _slice_names(key, case.metadata)],
+        0,
+    )
+
+
+def _slice_names(key: str, metadata: dict[str, Any] | None) -> list[str]:
+    """A list, such as of tags, puts the case in a slice for each item."""
+    found = paths.lookup(metadata, key.removeprefix("metadata."))
+    values = (value for value in (found if isinstance(found, list) else [found]) if value not in (ABSENT, None, ""))
+    names = (jsontext.storable(value) if isinstance(value, str) else jsontext.dump(value) for value in values)
+    return [f"{key}={name}" for name in dict.fromkeys(names)]

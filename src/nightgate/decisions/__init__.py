@@ -1,0 +1,1 @@
+"""Metrics and a policy in, a gate out."""

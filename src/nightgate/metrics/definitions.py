@@ -1,0 +1,59 @@
+"""Every metric that a run produces, whether an evaluator, the project or Nightgate itself names it."""
+
+from dataclasses import dataclass
+from typing import Final
+
+from nightgate.records.criteria import Criterion
+from nightgate.records.declared import Declared, EveryCriterion, EveryReplicate, Mean, Quantile, Ranking
+from nightgate.records.manifest import Measurement
+from nightgate.records.results import Kind
+
+FIRST_ATTEMPT_OK: Final = "first_attempt_ok"
+
+
+@dataclass(frozen=True)
+class Definition:
+    id: str
+    kind: Kind
+    range: tuple[float, float] | None = (0.0, 1.0)
+    criteria: tuple[Criterion, ...] = ()
+    """Those that it rests on."""
+    declared: Declared | None = None
+    lower_is_better: bool = False
+
+    @property
+    def excludes_by_definition(self) -> bool:
+        return any(criterion.excludes_by for criterion in self.criteria)
+
+    @property
+    def can_be_paired(self) -> bool:
+        """Pairing is biased where the output decides which cases count."""
+        return self.kind != "ranking" and all(criterion.excludes_by != "output" for criterion in self.criteria)
+
+
+def definitions(measurement: Measurement) -> dict[str, Definition]:
+    criteria = {criterion.name: criterion for criterion in measurement.criteria}
+    found = [
+        Definition(each.name, each.kind, each.range, (each,), lower_is_better=each.lower_is_better)
+        for each in measurement.criteria
+        if each.kind != "ranking"
+    ]
+    found += [_declared(metric, criteria) for metric in measurement.metrics]
+    found.append(Definition(FIRST_ATTEMPT_OK, "rate"))
+    return {definition.id: definition for definition in found}
+
+
+def _declared(metric: Declared, criteria: dict[str, Criterion]) -> Definition:
+    match metric:
+        case Quantile():
+            return Definition(metric.id, "quantile", None, (), metric, lower_is_better=True)
+        case Mean():
+            return Definition(metric.id, "mean", metric.range, (), metric, lower_is_better=True)
+        case EveryCriterion():
+            return Definition(
+                metric.id, "rate", criteria=tuple(map(criteria.__getitem__, metric.criteria)), declared=metric
+            )
+        case EveryReplicate():
+            return Definition(metric.id, "rate", criteria=(criteria[metric.criterion],), declared=metric)
+        case Ranking():
+            return Definition(metric.id, "ranking", criteria=(criteria[metric.criterion],), declared=metric)

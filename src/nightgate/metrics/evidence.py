@@ -1,0 +1,132 @@
+"""A run's records as arrays, with one row a case and one column a replicate. It needs no content."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Final, get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nightgate.metrics.definitions import FIRST_ATTEMPT_OK
+from nightgate.metrics.groups import Labels, group_labels, labels_of
+from nightgate.metrics.totals import Totals
+from nightgate.records.declared import Source
+from nightgate.records.manifest import Manifest
+from nightgate.records.tables import Part
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.int16]
+
+# Exclusions are held as indexes into a list of reasons that begins with these. 0 is an eligible case.
+REASONS: Final = ("", "stopped_early", "not_in_both", "case_changed", "no_expected", "repeated_input")
+STOPPED_EARLY, NOT_IN_BOTH, CASE_CHANGED, NO_EXPECTED, REPEATED_INPUT = range(1, len(REASONS))
+
+
+class Evidence:
+    """NaN stands for a value that was not observed. It never leaves this package."""
+
+    def __init__(self, manifest: Manifest, parts: Iterable[Part]) -> None:
+        self.manifest = manifest
+        self.totals = Totals(manifest)
+        self.reasons = list(REASONS)
+        self._criteria = manifest.measurement.criteria
+        shape = (manifest.n_cases, manifest.measurement.replicates)
+        declared = {getattr(metric, "source", None) for metric in manifest.measurement.metrics}
+        sources = [FIRST_ATTEMPT_OK, *(source for source in get_args(Source) if source in declared)]
+        self.calls: dict[str, Floats] = {source: np.full(shape, np.nan) for source in sources}
+        self.errored = np.zeros(shape, dtype=bool)
+        self.judged: dict[str, Floats] = {each.name: np.full(shape, np.nan) for each in self._criteria}
+        """A rate's verdict as 0 or 1, or else the score."""
+        self.truth = {each.name: np.full(shape, np.nan) for each in self._criteria if each.kind == "ranking"}
+        self.excluded: dict[str, Codes] = {each.name: np.zeros(shape, dtype=np.int16) for each in self._criteria}
+        cases, start = [], 0
+        for part in parts:
+            self._add(part, start)
+            self.totals.add(part)
+            cases.append(
+                part.cases.select(["id", "position", "group_id", "input_key", "expected_key", "slices", "look"])
+            )
+            start += len(part.cases)
+        self.cases: pa.Table = pa.concat_tables(cases)
+
+    @cached_property
+    def groups(self) -> Labels | None:
+        """None where every case stands alone."""
+        labels = group_labels(self.cases)
+        return labels if np.bincount(labels).max() > 1 else None
+
+    @cached_property
+    def inputs(self) -> Labels:
+        return labels_of(self.cases["input_key"])
+
+    @cached_property
+    def unrun(self) -> NDArray[np.bool_]:
+        """The cases that an early stop spared."""
+        return np.asarray(_array(self.cases["look"]) > self.manifest.last_look)
+
+    @cached_property
+    def slices(self) -> dict[str, Labels]:
+        """The cases of each slice that has enough of them, by scope."""
+        memberships = self.cases["slices"].combine_chunks()
+        names = pc.dictionary_encode(pc.list_flatten(memberships))
+        codes = _array(names.indices)
+        members = _array(pc.list_parent_indices(memberships))[np.argsort(codes, kind="stable")]
+        counts = np.bincount(codes, minlength=len(names.dictionary))
+        ends = np.cumsum(counts)
+        supported = np.flatnonzero(counts >= self.manifest.measurement.min_slice_support)
+        found = {f"slice/{names.dictionary[at].as_py()}": members[ends[at] - counts[at] : ends[at]] for at in supported}
+        return dict(sorted(found.items()))
+
+    def _add(self, part: Part, start: int) -> None:
+        ids = part.cases["id"].combine_chunks()
+
+        def places(rows: pa.Table) -> tuple[Labels, Labels]:
+            return _array(pc.index_in(rows["case_id"], ids)) + start, _array(rows["replicate"]) - 1
+
+        if len(part.executions):
+            self._add_executions(part.executions, *places(part.executions))
+        if len(part.judgments):
+            self._add_judgments(part.judgments, *places(part.judgments))
+
+    def _add_executions(self, rows: pa.Table, case: Labels, replicate: Labels) -> None:
+        answered = _array(pc.equal(rows["status"], "OK"))
+        self.errored[case, replicate] = ~answered
+        for source, grid in self.calls.items():
+            values = _floats(rows[source])
+            if source != FIRST_ATTEMPT_OK:
+                values = np.where(answered, values, np.nan)
+            if source.endswith("_ms"):
+                values = np.where(_array(rows["timed_out"].fill_null(False)), np.inf, values)
+            grid[case, replicate] = values
+
+    def _add_judgments(self, rows: pa.Table, case: Labels, replicate: Labels) -> None:
+        observed = _array(pc.equal(rows["status"], "OK"))
+        passed, score = (np.where(observed, _floats(rows[name]), np.nan) for name in ("passed", "score"))
+        excluded = self._exclusions(rows)
+        names = pa.array([criterion.name for criterion in self._criteria], pa.string())
+        which = _array(pc.index_in(rows["criterion"], names))
+        for index, criterion in enumerate(self._criteria):
+            own = np.flatnonzero(which == index)
+            at = case[own], replicate[own]
+            self.judged[criterion.name][at] = (passed if criterion.kind == "rate" else score)[own]
+            self.excluded[criterion.name][at] = excluded[own]
+            if criterion.kind == "ranking":
+                self.truth[criterion.name][at] = passed[own]
+
+    def _exclusions(self, rows: pa.Table) -> Codes:
+        skipped = pc.equal(rows["status"], "NOT_APPLICABLE")
+        causes = rows["cause"].filter(skipped).fill_null("not_applicable")
+        self.reasons += [cause for cause in pc.unique(causes).to_pylist() if cause not in self.reasons]
+        codes = np.zeros(len(rows), dtype=np.int16)
+        codes[_array(skipped)] = _array(pc.index_in(causes, pa.array(self.reasons)))
+        return codes
+
+
+def _array(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def _floats(column: pa.ChunkedArray) -> Floats:
+    return _array(column.cast(pa.float64()))

@@ -1,0 +1,31 @@
+"""Which cases are not independent of one another."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Labels = NDArray[np.intp]
+
+
+def labels_of(column: pa.ChunkedArray) -> Labels:
+    """Equal values get equal labels, from 0 up. A null gets -1."""
+    return np.asarray(pc.dictionary_encode(column.combine_chunks()).indices.fill_null(-1), dtype=np.intp)
+
+
+def group_labels(cases: pa.Table) -> Labels:
+    """One label for all cases that a chain of shared groups and identical inputs connects."""
+    inputs = labels_of(cases["input_key"])
+    if cases["group_id"].null_count == len(cases):
+        return inputs
+    named = labels_of(cases["group_id"])
+    alone = np.arange(len(cases)) + len(cases)
+    groups = np.where(named < 0, alone, named)
+    if inputs.max() + 1 == len(cases):
+        return groups
+    # SciPy's graphs are slow to import, and few suites get this far.
+    from scipy.sparse import coo_array, csgraph
+
+    size = 3 * len(cases)
+    links = coo_array((np.ones(len(cases)), (groups, inputs + 2 * len(cases))), shape=(size, size))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1][groups], dtype=np.intp)

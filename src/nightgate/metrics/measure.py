@@ -1,0 +1,36 @@
+"""All of a run's metrics, on the whole suite and on each slice, alone and against a baseline."""
+
+from typing import Any
+
+from nightgate.metrics.definitions import definitions
+from nightgate.metrics.evidence import Evidence
+from nightgate.metrics.pairing import Pairing
+from nightgate.metrics.summary import Rigour, summarise
+from nightgate.metrics.values import read
+from nightgate.records.results import Measurements, Metric
+
+
+def measure(evidence: Evidence, rigour: Rigour, pairing: Pairing | None = None) -> Measurements:
+    metrics: list[Metric] = []
+    slices: list[Metric] = []
+    for definition in definitions(evidence.manifest.measurement).values():
+        values = read(evidence, definition)
+        metrics.append(summarise(definition, values, rigour))
+        slices += [summarise(definition, values.take(cases), rigour, scope) for scope, cases in evidence.slices.items()]
+    compared = _compare(evidence, pairing, rigour) if pairing else {}
+    return Measurements(metrics=metrics, slices=slices, **compared, **evidence.totals.fields())
+
+
+def _compare(evidence: Evidence, pairing: Pairing, rigour: Rigour) -> dict[str, Any]:
+    differences, slices, moves = [], [], []
+    for definition in pairing.definitions.values():
+        pairs = pairing.pairs(definition)
+        differences.append(pairs.summarise(rigour))
+        slices += [pairs.take(cases).summarise(rigour, scope) for scope, cases in evidence.slices.items()]
+        moves += pairing.moves(pairs)
+    return {"differences": differences, "slice_differences": sorted(slices, key=_movement), "moved_cases": moves}
+
+
+def _movement(difference: Metric) -> float:
+    """Most moved first, as a share of the metric's range."""
+    return -abs(difference.estimate or 0) / difference.range[1] if difference.range else 0

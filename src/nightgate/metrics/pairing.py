@@ -1,0 +1,156 @@
+"""Paired differences: candidate minus baseline, case by case."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from nightgate.errors import UsageError
+from nightgate.metrics import summary
+from nightgate.metrics.definitions import Definition, definitions
+from nightgate.metrics.evidence import CASE_CHANGED, NOT_IN_BOTH, STOPPED_EARLY, Evidence
+from nightgate.metrics.groups import Labels
+from nightgate.metrics.summary import Bounded, Rigour
+from nightgate.metrics.values import Values, read
+from nightgate.records.declared import Quantile
+from nightgate.records.manifest import Measurement
+from nightgate.records.results import Metric, Move
+from nightgate.stats import methods, quantiles
+
+_MOST_MOVES = 10
+
+
+def shared_definitions(candidate: Measurement, baseline: Measurement) -> dict[str, Definition]:
+    """The metrics that both runs have. Runs that mean different things by one name are refused."""
+    theirs = {criterion.name: criterion.version for criterion in baseline.criteria}
+    for criterion in candidate.criteria:
+        if theirs.get(criterion.name, criterion.version) != criterion.version:
+            raise UsageError(
+                f"the two runs judged '{criterion.name}' with different evaluators, so they cannot be compared",
+                fix="Run the baseline's system again with the current evaluators. Its cached answers are reused.",
+            )
+    others = definitions(baseline)
+    return {name: each for name, each in definitions(candidate).items() if others.get(name) == each}
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Both runs' values of one metric, lined up, with the same cases excluded from each."""
+
+    definition: Definition
+    candidate: Values
+    baseline: Values
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        bounds = self.definition.range
+        return None if bounds is None else (bounds[0] - bounds[1], bounds[1] - bounds[0])
+
+    def take(self, cases: Labels) -> "Pairs":
+        return Pairs(self.definition, self.candidate.take(cases), self.baseline.take(cases))
+
+    def differences(self) -> Values:
+        """Where one side is missing, the known side is kept and the other takes its worst value."""
+        ours, theirs = self.candidate, self.baseline
+        with np.errstate(invalid="ignore"):
+            low, high = ours.low - theirs.high, ours.high - theirs.low
+        return Values(low, high, ours.observed & theirs.observed, ours.excluded, ours.reasons, ours.groups)
+
+    def summarise(self, rigour: Rigour, scope: str | None = None) -> Metric:
+        differences = self.differences()
+        eligible = differences.eligible()
+        changes = eligible.low[eligible.observed] * (-1 if self.definition.lower_is_better else 1)
+        after, before = (
+            summary.bound(replace(self.definition, range=None), self._counted(side, differences), rigour).estimate
+            for side in (self.candidate, self.baseline)
+        )
+        point = None if after is None or before is None else after - before
+        counts = self.definition.kind != "ranking"
+        return summary.metric_from(
+            self.definition,
+            differences,
+            self._bound(eligible, rigour)._replace(estimate=point),
+            rigour,
+            scope=scope,
+            paired=True,
+            range=self.range,
+            candidate_estimate=summary.finite(after),
+            baseline_estimate=summary.finite(before),
+            n_gains=int((changes > 0).sum()) if counts else None,
+            n_losses=int((changes < 0).sum()) if counts else None,
+        )
+
+    def _counted(self, side: Values, differences: Values) -> Values:
+        """The cases that an estimate of one side rests on."""
+        if not self.definition.can_be_paired:
+            return side.eligible()
+        return side.take(differences.observed & (differences.excluded == 0))
+
+    def _bound(self, eligible: Values, rigour: Rigour) -> Bounded:
+        if not self.definition.can_be_paired:
+            return Bounded(None, unsupported="unsupported_method")
+        if not isinstance(self.definition.declared, Quantile):
+            return summary.bounded_mean(eligible, self.range, rigour, methods.GAFFKE_PAIRED)
+        if summary.is_grouped(eligible):
+            return Bounded(None, unsupported="unsupported_dependence_structure")
+        ours, theirs = self.candidate.eligible(), self.baseline.eligible()
+        interval = quantiles.quantile_difference_interval(
+            ours.low, ours.high, theirs.low, theirs.high, self.definition.declared.quantile, rigour.confidence
+        )
+        return Bounded(None, interval, methods.QUANTILE_DIFFERENCE)
+
+
+class Pairing:
+    """Cases pair by id when input and reference agree. The candidate's come first, then the baseline's others."""
+
+    def __init__(self, candidate: Evidence, baseline: Evidence, unrun_are_missing: bool) -> None:
+        self._candidate, self._baseline, self._unrun_are_missing = candidate, baseline, unrun_are_missing
+        self.definitions = shared_definitions(candidate.manifest.measurement, baseline.manifest.measurement)
+        ours, theirs = candidate.cases, baseline.cases
+        partner = np.asarray(pc.index_in(ours["id"], theirs["id"].combine_chunks()).fill_null(-1))
+        same = np.ones(len(ours), dtype=bool)
+        for key in ("input_key", "expected_key"):
+            same &= np.asarray(pc.equal(ours[key].fill_null(""), theirs[key].fill_null("").take(partner.clip(0))))
+        dropped = np.setdiff1d(np.arange(len(theirs)), partner, assume_unique=True)
+        # A case with no partner borrows the first one's values, which its exclusion keeps from being read.
+        self._ours = np.concatenate([np.arange(len(ours)), np.zeros_like(dropped)])
+        self._theirs = np.concatenate([partner.clip(0), dropped])
+        unpaired = np.where(partner < 0, NOT_IN_BOTH, np.where(same, 0, CASE_CHANGED))
+        self._unpaired = np.concatenate([unpaired, np.full(len(dropped), NOT_IN_BOTH)])
+
+    def pairs(self, definition: Definition) -> Pairs:
+        ours = read(self._candidate, definition, self._unrun_are_missing).take(self._ours)
+        theirs = read(self._baseline, definition, unrun_are_missing=True).take(self._theirs)
+        reasons = (*ours.reasons, *theirs.reasons)
+        own = np.where(self._unpaired > 0, self._unpaired, ours.excluded)
+        other = np.where(self._unpaired > 0, self._unpaired, theirs.excluded)
+        other = np.where(other > 0, other + len(ours.reasons), 0)
+        if definition.can_be_paired:
+            own = other = np.where(own > 0, own, other)
+        else:
+            other = np.where(own == STOPPED_EARLY, own, other)
+        # Groups that only the baseline declared still bind the pairs.
+        groups = theirs.groups if ours.groups is None else ours.groups
+        return Pairs(
+            definition,
+            replace(ours, excluded=own.astype(np.int16), reasons=reasons, groups=groups),
+            replace(theirs, excluded=other.astype(np.int16), reasons=reasons, groups=groups),
+        )
+
+    def moves(self, pairs: Pairs) -> list[Move]:
+        """The cases that moved most, losses before gains."""
+        if not pairs.definition.criteria or not pairs.definition.can_be_paired:
+            return []
+        differences = pairs.differences()
+        moved = np.flatnonzero(differences.observed & (differences.excluded == 0) & (differences.low != 0))
+        gain = differences.low[moved] * (-1 if pairs.definition.lower_is_better else 1)
+        positions = self._candidate.cases["position"].to_numpy()[moved]
+        return [
+            Move(
+                metric=pairs.definition.id,
+                case_id=self._candidate.cases["id"][case].as_py(),
+                baseline=pairs.baseline.low[case],
+                candidate=pairs.candidate.low[case],
+            )
+            for case in moved[np.lexsort((positions, gain, -np.abs(gain)))[:_MOST_MOVES]]
+        ]

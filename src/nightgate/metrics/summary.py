@@ -1,0 +1,128 @@
+"""From the cases' values to a metric: its counts, its estimate and an interval by an admitted method."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nightgate.metrics.definitions import Definition
+from nightgate.metrics.evidence import Floats
+from nightgate.metrics.values import Values
+from nightgate.records.declared import Quantile, Ranking
+from nightgate.records.results import Metric
+from nightgate.stats import means, methods, quantiles, ranking
+from nightgate.stats.interval import Interval
+
+
+@dataclass(frozen=True)
+class Rigour:
+    confidence: float = 0.95
+    allow_approximate_methods: bool = False
+
+
+class Bounded(NamedTuple):
+    estimate: float | None
+    interval: Interval = Interval(None, None)
+    method: methods.Method | None = None
+    unsupported: str | None = None
+
+
+def summarise(definition: Definition, values: Values, rigour: Rigour, scope: str | None = None) -> Metric:
+    return metric_from(definition, values, bound(definition, values.eligible(), rigour), rigour, scope=scope)
+
+
+def metric_from(definition: Definition, values: Values, bounded: Bounded, rigour: Rigour, **more: Any) -> Metric:
+    eligible = values.excluded == 0
+    n_eligible, n_observed = int(eligible.sum()), int((values.observed & eligible).sum())
+    exclusions: Counter[str] = Counter()
+    for code, count in enumerate(np.bincount(values.excluded[~eligible])):
+        exclusions[values.reasons[code]] += int(count)
+    groups = None if values.groups is None else np.bincount(values.groups[eligible])
+    found = {
+        "id": definition.id,
+        "kind": definition.kind,
+        "estimate": finite(bounded.estimate),
+        "lower": bounded.interval.lower,
+        "upper": bounded.interval.upper,
+        "method": bounded.method.id if bounded.method else None,
+        "unsupported": bounded.unsupported,
+        "confidence": rigour.confidence,
+        "n_total": len(eligible),
+        "n_eligible": n_eligible,
+        "n_observed": n_observed,
+        "n_missing": n_eligible - n_observed,
+        "exclusions": dict(+exclusions),
+        "n_failed": None if values.failed is None else int((values.failed & eligible).sum()),
+        "n_failed_and_missing": 0
+        if values.failed is None
+        else int((values.failed & eligible & ~values.observed).sum()),
+        "n_flaky": None if values.flaky is None else int((values.flaky & eligible).sum()),
+        "n_groups": int(np.count_nonzero(groups)) if groups is not None and groups.max(initial=0) > 1 else None,
+        "range": definition.range,
+        "drops_missing": definition.kind == "ranking",
+        "excludes_by_definition": definition.excludes_by_definition,
+        "lower_is_better": definition.lower_is_better,
+    }
+    return Metric.model_validate(found | more)
+
+
+def bound(definition: Definition, eligible: Values, rigour: Rigour) -> Bounded:
+    match definition.declared:
+        case Quantile(quantile=quantile):
+            return _quantile(eligible, quantile, rigour)
+        case Ranking(statistic=statistic):
+            return _ranking(eligible, statistic, rigour)
+    zero_or_one = definition.kind == "rate" and _all_whole(eligible.low) and _all_whole(eligible.high)
+    return bounded_mean(eligible, definition.range, rigour, methods.CLOPPER_PEARSON if zero_or_one else methods.GAFFKE)
+
+
+def bounded_mean(
+    eligible: Values, bounds: tuple[float, float] | None, rigour: Rigour, method: methods.Method
+) -> Bounded:
+    point = _mean(eligible.take(eligible.observed)) if eligible.observed.any() else None
+    if bounds is None:
+        return Bounded(point, unsupported="unsupported_method")
+    groups = eligible.groups if is_grouped(eligible) else None
+    interval = means.mean_interval(eligible.low, eligible.high, bounds, rigour.confidence, groups)
+    return Bounded(point, interval, method if groups is None else methods.GAFFKE_GROUPED)
+
+
+def is_grouped(values: Values) -> bool:
+    return values.groups is not None and bool(np.bincount(values.groups).max(initial=0) > 1)
+
+
+def finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None
+
+
+def _mean(seen: Values) -> float:
+    return float((seen.low if seen.groups is None else means.group_means(seen.low, seen.groups)).mean())
+
+
+def _all_whole(numbers: Floats) -> bool:
+    return bool(((numbers == 0) | (numbers == 1)).all())
+
+
+def _quantile(eligible: Values, quantile: float, rigour: Rigour) -> Bounded:
+    point = quantiles.quantile_estimate(eligible.low[eligible.observed], quantile) if eligible.observed.any() else None
+    if is_grouped(eligible):
+        return Bounded(point, unsupported="unsupported_dependence_structure")
+    interval = quantiles.quantile_interval(eligible.low, eligible.high, quantile, rigour.confidence)
+    return Bounded(point, interval, methods.ORDER_STATISTICS)
+
+
+def _ranking(eligible: Values, statistic: str, rigour: Rigour) -> Bounded:
+    seen = eligible.take(eligible.observed)
+    truth, scores = np.asarray(seen.truth == 1), seen.low
+    if statistic == "average_precision":
+        return Bounded(ranking.average_precision(truth, scores), unsupported="unsupported_method")
+    point = ranking.roc_auc(truth, scores)
+    if is_grouped(eligible):
+        return Bounded(point, unsupported="unsupported_dependence_structure")
+    if point is None:
+        return Bounded(None, method=methods.AUC_BOUND)
+    if rigour.allow_approximate_methods:
+        return Bounded(point, ranking.delong_interval(truth, scores, rigour.confidence), methods.DELONG)
+    return Bounded(point, ranking.auc_interval(truth, scores, rigour.confidence), methods.AUC_BOUND)

@@ -1,0 +1,68 @@
+"""What a run did, apart from its metrics: errors by cause, reuse, time and cost."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nightgate.records.manifest import Manifest
+from nightgate.records.results import CacheUse, ErrorGroup, Reuse, Timing, Usage
+from nightgate.records.tables import Part
+
+
+class _Tally:
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+        self.reuse: Counter[str] = Counter()
+        self.spent: dict[str, Any] = {}
+        self.oldest_reused: float | None = None
+
+    def add(self, rows: pa.Table) -> None:
+        own = pc.equal(rows["run_id"], self._run_id)
+        made = pc.sum(own).as_py() or 0
+        self.reuse.update(hit=len(rows) - made, miss=made)
+        for name in Usage.model_fields:
+            if rows[name].null_count < len(rows):
+                self.spent[name] = self.spent.get(name, 0) + (pc.sum(rows[name].filter(own)).as_py() or 0)
+        if made < len(rows):
+            oldest = pc.min(rows["made_at"].cast(pa.int64()).filter(pc.invert(own))).as_py() / 1e6
+            self.oldest_reused = min(oldest, self.oldest_reused or oldest)
+
+
+class Totals:
+    def __init__(self, manifest: Manifest) -> None:
+        self._started = manifest.started_at.timestamp()
+        self._calls, self._judgments = _Tally(manifest.id), _Tally(manifest.id)
+        self._errors: Counter[tuple[str | None, str]] = Counter()
+        self._latencies = [np.empty(0)]
+
+    def add(self, part: Part) -> None:
+        self._calls.add(part.executions)
+        self._judgments.add(part.judgments)
+        answered = pc.equal(part.executions["status"], "OK")
+        self._latencies.append(part.executions["latency_ms"].filter(answered).drop_null().to_numpy())
+        failures = part.executions["error"].filter(pc.invert(answered)).to_pylist()
+        self._errors.update((None, cause or "system error") for cause in failures)
+        unjudged = part.judgments.select(["criterion", "cause"]).filter(pc.equal(part.judgments["status"], "ERROR"))
+        self._errors.update((row["criterion"], row["cause"] or "evaluator error") for row in unjudged.to_pylist())
+
+    def fields(self) -> dict[str, Any]:
+        """Its share of the Measurements."""
+        oldest, latencies = self._calls.oldest_reused, np.concatenate(self._latencies)
+        median, p95 = np.quantile(latencies, [0.5, 0.95]) if len(latencies) else (None, None)
+        return {
+            "errors": [
+                ErrorGroup(criterion=criterion, cause=cause, count=count)
+                for (criterion, cause), count in self._errors.most_common()
+            ],
+            "cache": CacheUse(
+                execution=Reuse(**self._calls.reuse),
+                judgment=Reuse(**self._judgments.reuse),
+                oldest_answer_s=None if oldest is None else max(self._started - oldest, 0),
+            ),
+            "system_usage": Usage(**self._calls.spent),
+            "judge_usage": Usage(**self._judgments.spent),
+            "latency": None if median is None or p95 is None else Timing(median_ms=median, p95_ms=p95),
+        }

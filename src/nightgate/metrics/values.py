@@ -1,0 +1,108 @@
+"""How each case counts towards a metric."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nightgate.metrics.definitions import FIRST_ATTEMPT_OK, Definition
+from nightgate.metrics.evidence import NO_EXPECTED, REPEATED_INPUT, STOPPED_EARLY, Codes, Evidence, Floats
+from nightgate.metrics.groups import Labels
+from nightgate.records.criteria import Criterion
+from nightgate.records.declared import EveryCriterion, EveryReplicate, Mean, Quantile, Ranking
+
+Bools = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Values:
+    """Each array has one entry a case. A missing case is bounded: its value lies between `low` and `high`."""
+
+    low: Floats
+    high: Floats
+    observed: Bools
+    excluded: Codes
+    reasons: tuple[str, ...]
+    groups: Labels | None = None
+    failed: Bools | None = None
+    flaky: Bools | None = None
+    truth: Floats | None = None
+
+    def take(self, cases: NDArray[Any]) -> Self:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: each[cases] for name, each in arrays.items() if isinstance(each, np.ndarray)})
+
+    def eligible(self) -> Self:
+        return self.take(self.excluded == 0) if self.excluded.any() else self
+
+
+def read(evidence: Evidence, definition: Definition, unrun_are_missing: bool = False) -> Values:
+    grid, excluded = _grid(evidence, definition)
+    values = _reduce_replicates(grid, excluded, definition, tuple(evidence.reasons))
+    if not unrun_are_missing:
+        values.excluded[evidence.unrun] = STOPPED_EARLY
+    if definition.kind == "quantile" and evidence.groups is not None:
+        # Cases with one input share one call, which must count once.
+        repeated = np.ones(len(grid), dtype=bool)
+        repeated[np.unique(evidence.inputs, return_index=True)[1]] = False
+        values.excluded[repeated & (values.excluded == 0)] = REPEATED_INPUT
+    truth = evidence.truth[definition.criteria[0].name][:, 0] if definition.kind == "ranking" else None
+    return replace(values, groups=evidence.groups, truth=truth)
+
+
+def _grid(evidence: Evidence, definition: Definition) -> tuple[Floats, Codes]:
+    """Values and exclusions, by case and replicate."""
+    nothing_excluded = np.zeros(evidence.errored.shape, dtype=np.int16)
+    match definition.declared:
+        case Quantile(source=source):
+            return evidence.calls[source], nothing_excluded
+        case Mean(source=source, range=bounds):
+            grid = evidence.calls[source]
+            inside = (grid >= bounds[0]) & (grid <= bounds[1]) if bounds else np.isfinite(grid)
+            return np.where(inside, grid, np.nan), nothing_excluded
+        case EveryCriterion():
+            grids, exclusions = zip(*(_judged(evidence, each) for each in definition.criteria), strict=True)
+            return _all_pass(np.stack(grids, axis=-1), np.stack(exclusions, axis=-1))
+        case EveryReplicate():
+            grid, excluded = _all_pass(*_judged(evidence, definition.criteria[0]))
+            return grid[:, None], excluded[:, None]
+        case Ranking() | None if definition.criteria:
+            return _judged(evidence, definition.criteria[0])
+    return evidence.calls[FIRST_ATTEMPT_OK], nothing_excluded
+
+
+def _judged(evidence: Evidence, criterion: Criterion) -> tuple[Floats, Codes]:
+    grid = evidence.judged[criterion.name]
+    if criterion.on_execution_error == "fail" and criterion.range and criterion.kind != "ranking":
+        grid = np.where(evidence.errored, criterion.range[criterion.lower_is_better], grid)
+    return grid, evidence.excluded[criterion.name]
+
+
+def _all_pass(grid: Floats, excluded: Codes) -> tuple[Floats, Codes]:
+    """Along the last axis: one failure fails, and only passes all round pass. A case is never excluded if it failed."""
+    failed = (grid == 0).any(axis=-1)
+    return np.where(failed, 0.0, grid.min(axis=-1)), np.where(failed, 0, excluded.max(axis=-1)).astype(np.int16)
+
+
+def _reduce_replicates(grid: Floats, excluded: Codes, definition: Definition, reasons: tuple[str, ...]) -> Values:
+    """A case is valued at the mean of the replicates that apply to it."""
+    bottom, top = definition.range if definition.range and definition.kind != "ranking" else (-np.inf, np.inf)
+    applies, unknown = excluded == 0, np.isnan(grid)
+    count = applies.sum(axis=1)
+    with np.errstate(invalid="ignore"):
+        low, high = (np.where(unknown, end, grid).sum(axis=1, where=applies) / count for end in (bottom, top))
+    # A missing replicate beside one that is slower than any bound.
+    low = np.where(np.isnan(low), bottom, low)
+    # Whether a case has a reference does not depend on which of its calls were answered.
+    no_reference = (excluded == NO_EXPECTED).any(axis=1)
+    failed = (grid == 0).any(axis=1) if definition.kind == "rate" else None
+    return Values(
+        low=low.clip(bottom, top),
+        high=high.clip(bottom, top),
+        observed=~(unknown & applies).any(axis=1),
+        excluded=np.where(no_reference, NO_EXPECTED, np.where(count == 0, excluded[:, 0], 0)).astype(np.int16),
+        reasons=reasons,
+        failed=failed,
+        flaky=failed & (grid == 1).any(axis=1) if failed is not None and grid.shape[1] > 1 else None,
+    )

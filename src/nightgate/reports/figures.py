@@ -1,0 +1,58 @@
+"""Numbers as they are printed. Bounds round outward, so a printed interval always holds the true one."""
+
+import math
+from collections.abc import Callable
+
+from nightgate.records.results import Metric
+
+
+def figure(metric: Metric, value: float | None, rounding: Callable[[float], int] = round, unit: bool = True) -> str:
+    if value is None:
+        return "n/a"
+    percent = metric.kind == "rate"
+    decimals = 1 if percent else _decimals(metric)
+    # The inner rounding keeps 0.7, which is stored just under itself, from printing as 69.9%.
+    shown = rounding(round(value * (100 if percent else 1) * 10**decimals, 7)) / 10**decimals
+    suffix = (" points" if unit else "") if metric.paired else "%"
+    return f"{shown:{'+' if metric.paired else ''}.{decimals}f}{suffix if percent else ''}"
+
+
+def estimate(metric: Metric) -> str:
+    return figure(metric, metric.estimate)
+
+
+def interval(metric: Metric) -> str:
+    if metric.method is None:
+        return "no interval"
+    lower = "-inf" if metric.lower is None else figure(metric, metric.lower, math.floor, unit=False)
+    upper = "inf" if metric.upper is None else figure(metric, metric.upper, math.ceil, unit=False)
+    return f"[{lower}, {upper}]"
+
+
+def threshold(metric: Metric, value: float) -> str:
+    """As the policy gave it, unrounded."""
+    sign = "+" if metric.paired and value else ""
+    if metric.kind != "rate":
+        return f"{value:{sign}.10g}"
+    return f"{value * 100:{sign}.10g}{' points' if metric.paired else '%'}"
+
+
+def level(metric: Metric) -> str:
+    return f"{metric.confidence * 100:.4g}%"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def age(seconds: float) -> str:
+    for length, unit in ((86400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds >= length:
+            return counted(int(seconds // length), unit)
+    return counted(int(seconds), "second")
+
+
+def _decimals(metric: Metric) -> int:
+    """Enough for about four significant digits."""
+    size = max(abs(each or 0) for each in (metric.estimate, metric.lower, metric.upper))
+    return min(max(3 - math.floor(math.log10(size)) - (size < 1), 0), 9) if size else 3

@@ -1,0 +1,61 @@
+"""Why a rule came out as it did, in a plain sentence."""
+
+from nightgate.decisions.rules import unknown_outcomes
+from nightgate.records.results import Decision, Metric
+from nightgate.reports import figures
+
+_WITHHELD = {
+    "policy_requires_review": "The policy asks for a person's review. Record it with `nightgate signoff {run}`.",
+    "unsupported_method": "{metric} has no admitted interval, so a person must judge it.",
+    "unsupported_dependence_structure": "The cases depend on one another in a way that the method cannot allow for.",
+    "approximate_method_not_permitted": "Only an approximate interval exists, and allow_approximate_methods is off.",
+    "evaluator_retired": "The judge behind {metric} was retired. Run again with a current one.",
+    "no_observations": "No case was observed for {metric}.",
+    "missingness_exceeds_policy": "More cases are missing than the rule's max_missing_fraction allows.",
+    "missingness_unbounded": "This method drops missing cases. Say how many may be missing with max_missing_fraction.",
+    "exclusions_exceed_policy": "Too many cases were excluded ({exclusions}) for the rest to speak for the suite.",
+    "insufficient_support": "Too few cases were observed, for the rule's min_support or for its slice.",
+    "no_baseline": "No run has the tag '{baseline}' yet. Set it with `nightgate tag RUN {baseline}`.",
+    "interval_unavailable": "These cases give no interval for {metric}.",
+    "interval_unbounded": "The interval is open on the side that the rule needs: too few cases, or too many missing.",
+}
+
+
+def explain(decision: Decision, metric: Metric | None, run_id: str, baseline: str | None) -> str:
+    withheld = [_WITHHELD[reason] for reason in decision.reasons if reason in _WITHHELD]
+    if withheld or metric is None:
+        left_out = exclusions(metric) if metric else ""
+        return " ".join(withheld).format(metric=decision.metric, run=run_id, baseline=baseline, exclusions=left_out)
+    if decision.max_failures is not None:
+        return _of_count(decision, metric)
+    subject = f"The change in {metric.id}" if metric.paired else metric.id
+    found = f"{subject} is {figures.estimate(metric)} {figures.interval(metric)}"
+    needed = requirement(decision, metric)
+    if decision.state == "PASS":
+        return f"{found}, and all of that interval is {needed}."
+    if decision.state == "FAIL":
+        return f"{found}, and none of that interval is {needed}."
+    missing = f" {figures.counted(metric.n_missing, 'missing case')} widened it." if metric.n_missing else ""
+    return f"{found}. The cases do not show whether it is {needed}.{missing}"
+
+
+def requirement(decision: Decision, metric: Metric) -> str:
+    if decision.max_failures is not None:
+        return f"at most {figures.counted(decision.max_failures, 'failure')}"
+    low, high = (None if limit is None else figures.threshold(metric, limit) for limit in decision.passes_within)
+    if low and high:
+        return f"between {low} and {high}"
+    if decision.paired:
+        return f"above {low}" if low else f"below {high}"
+    return f"at least {low}" if low else f"at most {high}"
+
+
+def exclusions(metric: Metric) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in metric.exclusions.items())
+
+
+def _of_count(decision: Decision, metric: Metric) -> str:
+    unknown = unknown_outcomes(metric)
+    failed = f"{metric.n_failed or 0:,} of {figures.counted(metric.n_eligible, 'case')} failed {metric.id}"
+    undecided = f" and {unknown:,} gave no verdict" if unknown else ""
+    return f"{failed}{undecided}; the rule allows {requirement(decision, metric)}."

@@ -1,0 +1,88 @@
+"""A result's tables as rows of plain text, header first, for every format to lay out."""
+
+from collections.abc import Sequence
+
+from nightgate.metrics.definitions import FIRST_ATTEMPT_OK
+from nightgate.records.results import Metric, Result
+from nightgate.reports import figures, sentences
+
+Rows = list[list[str]]
+
+
+def worth_showing(result: Result, metrics: Sequence[Metric]) -> list[Metric]:
+    """first_attempt_ok is news only where it fell short, or a rule reads it."""
+    ruled = {(decision.metric, decision.scope, decision.paired) for decision in result.decisions}
+    return [
+        metric
+        for metric in metrics
+        if metric.id != FIRST_ATTEMPT_OK
+        or (metric.id, metric.scope, metric.paired) in ruled
+        or (metric.n_failed and not metric.scope)
+    ]
+
+
+def metric_rows(metrics: Sequence[Metric]) -> Rows:
+    if not metrics:
+        return []
+    header = [_title(metrics[0]), "Estimate", f"{figures.level(metrics[0])} interval", "Cases"]
+    return [header, *([label(each), figures.estimate(each), figures.interval(each), counts(each)] for each in metrics)]
+
+
+def difference_rows(differences: Sequence[Metric]) -> Rows:
+    if not differences:
+        return []
+    header = [
+        _title(differences[0]),
+        "Baseline",
+        "Candidate",
+        f"Change, {figures.level(differences[0])} interval",
+        "Cases",
+    ]
+    return [
+        header,
+        *(
+            [
+                label(each),
+                _unsigned(each, each.baseline_estimate),
+                _unsigned(each, each.candidate_estimate),
+                f"{figures.estimate(each)} {figures.interval(each)}",
+                counts(each),
+            ]
+            for each in differences
+        ),
+    ]
+
+
+def error_rows(result: Result) -> Rows:
+    rows = [[f"{error.count:,}", error.criterion or "system", error.cause] for error in result.errors]
+    return [["Errors", "From", "Cause"], *rows] if rows else []
+
+
+def label(metric: Metric) -> str:
+    return f"{metric.id} @ {metric.scope.removeprefix('slice/')}" if metric.scope else metric.id
+
+
+def counts(metric: Metric) -> str:
+    if metric.n_failed is not None and metric.n_observed:
+        parts = [f"{metric.n_observed - metric.n_failed + metric.n_failed_and_missing}/{metric.n_observed} passed"]
+    else:
+        parts = [f"{metric.n_observed:,} {'paired' if metric.paired else 'observed'}"]
+    if metric.n_gains or metric.n_losses:
+        parts.append(f"{metric.n_gains:,} better, {metric.n_losses:,} worse")
+    if metric.n_missing:
+        parts.append(f"{metric.n_missing:,} missing")
+    if metric.exclusions:
+        parts.append(f"excluded: {sentences.exclusions(metric)}")
+    if metric.n_flaky:
+        parts.append(f"{metric.n_flaky:,} flaky")
+    if metric.n_groups:
+        parts.append(f"mean of {figures.counted(metric.n_groups, 'group mean')}")
+    return ", ".join(parts)
+
+
+def _title(metric: Metric) -> str:
+    return "Slice" if metric.scope else "Metric"
+
+
+def _unsigned(difference: Metric, value: float | None) -> str:
+    return figures.figure(difference.model_copy(update={"paired": False, "estimate": value}), value)

@@ -1,0 +1,147 @@
+"""The summary of a result, as a terminal shows it. Lines wrap between words and are never cut."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import click
+
+from nightgate.records.manifest import SystemRecord
+from nightgate.records.results import Decision, Metric, Result
+from nightgate.reports import figures, sentences, tables
+from nightgate.reports.scale import scale_of
+from nightgate.reports.text import plain
+
+COLOURS = {
+    "PASS": "green",
+    "ALLOW": "green",
+    "FAIL": "red",
+    "BLOCK": "red",
+    "INSUFFICIENT_EVIDENCE": "yellow",
+    "WARN": "yellow",
+    "MANUAL_REVIEW": "magenta",
+}
+_MOST_SLICES, _MOST_ERRORS = 12, 10
+
+
+@dataclass(frozen=True)
+class Screen:
+    width: int = 120
+    unicode: bool = True
+
+    def wrap(self, text: str, indent: int = 0) -> Iterator[str]:
+        margin = " " * indent
+        yield from textwrap.wrap(
+            plain(text),
+            self.width,
+            initial_indent=margin,
+            subsequent_indent=margin,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+
+    def table(self, rows: tables.Rows, most: int | None = None) -> Iterator[str]:
+        """Aligned columns. A last column with no room moves to a line of its own."""
+        if not rows:
+            return
+        shown = [[plain(cell) for cell in row] for row in rows[: most and most + 1]]
+        widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+        yield ""
+        for index, row in enumerate(shown):
+            start = "".join(cell.ljust(width + 2) for cell, width in zip(row[:-1], widths, strict=False))
+            if index == 0:
+                fits = len(start) + len(row[-1]) <= self.width
+                yield click.style(start + row[-1] if fits else start.rstrip(), bold=True)
+            elif len(start) + len(row[-1]) <= self.width:
+                yield (start + row[-1]).rstrip()
+            else:
+                yield start.rstrip()
+                yield from self.wrap(row[-1], 4)
+        if len(rows) > len(shown):
+            yield f"... and {len(rows) - len(shown):,} more; --json has them all"
+
+
+def summary(result: Result, screen: Screen, comparing: bool = False) -> Iterator[str]:
+    yield click.style(f"Run {result.run_id} [{result.status}/{result.completeness}]", bold=True)
+    yield from screen.wrap(f"{title(result.project, result.system)}, {figures.counted(result.n_cases, 'case')}")
+    if result.baseline_id and result.baseline_system:
+        yield from screen.wrap(f"Baseline {result.baseline_id}: {describe(result.baseline_system)}")
+    if not comparing:
+        yield from screen.table(tables.metric_rows(tables.worth_showing(result, result.metrics)))
+        yield from screen.table(tables.metric_rows(tables.worth_showing(result, result.slices)), _MOST_SLICES)
+    yield from _comparison(result, screen)
+    yield from screen.table(tables.error_rows(result), _MOST_ERRORS)
+    for decision in result.decisions:
+        yield from _rule(decision, result.metric_of(decision), screen)
+    yield ""
+    yield click.style(gate_line(result), fg=COLOURS.get(result.gate.action or ""), bold=True)
+    if not comparing:
+        yield cache_line(result)
+        yield from spending(result)
+
+
+def gate_line(result: Result) -> str:
+    gate = result.gate
+    return f"Gate: {gate.action or 'none'}" + (f" (exit {gate.exit_code})" if gate.action or gate.exit_code else "")
+
+
+def cache_line(result: Result) -> str:
+    calls, judgments = result.cache.execution, result.cache.judgment
+    return f"Cache: execution {calls.hit} hit/{calls.miss} miss; judgment {judgments.hit} hit/{judgments.miss} miss"
+
+
+def spending(result: Result) -> Iterator[str]:
+    for spender, usage in (("System", result.system_usage), ("Judges", result.judge_usage)):
+        tokens = ((usage.input_tokens, "in"), (usage.output_tokens, "out"))
+        parts = [f"{count:,} tokens {way}" for count, way in tokens if count]
+        parts += [f"${usage.cost_usd:,.4f}"] if usage.cost_usd else []
+        if parts:
+            yield f"{spender}: {', '.join(parts)}"
+
+
+def describe(system: SystemRecord) -> str:
+    return f"{system.name} {system.version}" if system.version else system.name
+
+
+def title(project: str, system: SystemRecord) -> str:
+    return describe(system) if system.name == project else f"{project}: {describe(system)}"
+
+
+def _comparison(result: Result, screen: Screen) -> Iterator[str]:
+    yield from screen.table(tables.difference_rows(tables.worth_showing(result, result.differences)))
+    moved = [each for each in tables.worth_showing(result, result.slice_differences) if each.estimate]
+    yield from screen.table(tables.difference_rows(moved), _MOST_SLICES // 2)
+    cases: dict[str, list[str]] = {}
+    for move in result.moved_cases:
+        cases.setdefault(move.metric, []).append(f"{move.case_id} ({move.baseline:.3g} to {move.candidate:.3g})")
+    rows = [[metric, ", ".join(moves[:5])] for metric, moves in cases.items()]
+    yield from screen.table([["Metric", "Cases that moved most"], *rows] if rows else [])
+
+
+def _rule(decision: Decision, metric: Metric | None, screen: Screen) -> Iterator[str]:
+    colour = COLOURS[decision.state]
+    scope = f" on {decision.scope}" if decision.scope else ""
+    yield ""
+    state = click.style(decision.state, fg=colour, bold=True)
+    yield f"{state}  {plain(decision.rule + scope)}  {click.style(', '.join(decision.reasons), dim=True)}"
+    if metric:
+        yield from _picture(decision, metric, screen)
+    yield from screen.wrap(decision.message, 2)
+    yield from screen.wrap(decision.advice or "", 2)
+
+
+def _picture(decision: Decision, metric: Metric, screen: Screen) -> Iterator[str]:
+    """The interval as a bar, its estimate as a dot and the threshold as a line across."""
+    if not (scale := scale_of(decision, metric)):
+        return
+    axis, bar, dot, across = "·━●┃" if screen.unicode else ".=o|"
+    legend = f"  {across} needs {sentences.requirement(decision, metric)}"
+    last = max(min(screen.width - len(legend) - 3, 44), 12)
+    cells = [click.style(axis, dim=True)] * (last + 1)
+    for at in range(round(scale.lower * last), round(scale.upper * last) + 1):
+        cells[at] = click.style(bar, fg=COLOURS[decision.state])
+    if scale.estimate is not None:
+        cells[round(scale.estimate * last)] = click.style(dot, fg=COLOURS[decision.state])
+    for limit in scale.limits:
+        cells[round(limit * last)] = click.style(across, bold=True)
+    yield f"  {''.join(cells)}{legend}"

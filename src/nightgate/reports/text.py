@@ -1,0 +1,19 @@
+"""Users' text on a terminal stays text."""
+
+import re
+
+# Control characters, and the marks that reorder the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """One line, with anything that a terminal would act on spelled out."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def plain_lines(text: str) -> str:
+    return "\n".join(map(plain, text.split("\n")))
+
+
+def excerpt(text: str, length: int) -> str:
+    return plain(text if len(text) <= length else f"{text[:length]}... ({len(text):,} characters)")
