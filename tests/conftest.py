@@ -1,8 +1,12 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from nightgate.server import private
+from tests.support.project import Project
 
 os.environ.update(
     DO_NOT_TRACK="1",
@@ -22,3 +26,29 @@ def public_data():
     if not folder:
         pytest.skip("NIGHTGATE_TEST_DATA is not set")
     return Path(folder)
+
+
+def pytest_configure(config):
+    """All tests, on every xdist worker, share one private Prefect server. The first run starts it."""
+    if hasattr(config, "workerinput"):
+        return
+    for name in [name for name in os.environ if name.startswith(("PREFECT_API", "PREFECT_PROFILE"))]:
+        del os.environ[name]
+    for name in ("CI", "GITHUB_STEP_SUMMARY", "NIGHTGATE_HOME", "NIGHTGATE_DEBUG", "NIGHTGATE_URL", "NIGHTGATE_TOKEN"):
+        os.environ.pop(name, None)
+    scratch = tempfile.TemporaryDirectory(prefix="nightgate-tests-")
+    config.add_cleanup(scratch.cleanup)
+    # Naming a home keeps its server running between test runs.
+    kept = os.environ.get("NIGHTGATE_TEST_SERVER_HOME")
+    os.environ.update(
+        NIGHTGATE_SERVER_HOME=kept or f"{scratch.name}/server",
+        PREFECT_HOME=f"{scratch.name}/prefect",
+        XDG_CONFIG_HOME=f"{scratch.name}/config",
+    )
+    if not kept:
+        config.add_cleanup(private.stop)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")

@@ -1,0 +1,36 @@
+"""The one flow that every run goes through, from the command line, the SDK, a deployment or a workspace."""
+
+from typing import Any
+
+from prefect import State, flow
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from nightgate.flows.launch import current_launch
+from nightgate.flows.mapping import TASKS_AT_ONCE, run_batches
+from nightgate.flows.states import failure_state, final_state
+from nightgate.flows.supervision import supervised
+from nightgate.records.request import RunRequest
+from nightgate.tasks.steps import aggregate, decide
+
+
+@flow(
+    name="nightgate",
+    retries=0,
+    persist_result=False,
+    task_runner=ThreadPoolTaskRunner(max_workers=TASKS_AT_ONCE),
+)
+def evaluate(request: RunRequest) -> State[Any]:
+    """Send a suite through a system, judge the outputs, and end in the state of the gate."""
+    launch = current_launch()
+    try:
+        with supervised(request, launch) as (job, looks, baseline):
+            # Without early stopping there is one look, at the whole suite.
+            for look, batches in enumerate(looks):
+                finished = run_batches(job, batches)
+                launch.result = decide(job, aggregate(job, finished, look, baseline))
+                if launch.result:
+                    break
+    except Exception as error:
+        launch.error = error
+        return failure_state(error)
+    return final_state(launch.result)

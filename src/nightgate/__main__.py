@@ -1,0 +1,3 @@
+from nightgate.cli import main
+
+main()

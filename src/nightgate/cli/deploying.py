@@ -1,0 +1,5 @@
+"""Commands for deploying and triggering."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands for other tools' scores."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands for labels and judges."""
+
+import click
+
+COMMANDS: list[click.Command] = []

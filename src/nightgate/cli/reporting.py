@@ -1,0 +1,5 @@
+"""Commands for reports and exports."""
+
+import click
+
+COMMANDS: list[click.Command] = []

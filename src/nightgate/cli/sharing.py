@@ -1,0 +1,5 @@
+"""Commands for the workspace."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,115 @@
+"""Pointing Prefect at the right server, quietly, for as long as Nightgate needs it."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from nightgate.errors import NightgateError
+from nightgate.redaction import remember, scrub
+from nightgate.server import private
+
+# Prefect would otherwise try a dead server for a minute, on each request.
+_CLIENT_RETRIES = 2
+
+
+class Server(NamedTuple):
+    api_url: str
+    ui_url: str
+    password: str | None = None
+    """Set for the private server."""
+
+
+def configured_server() -> Server | None:
+    """The server that the user's Prefect settings name. This imports Prefect."""
+    os.environ.setdefault("DO_NOT_TRACK", "1")
+    from prefect.settings import get_current_settings
+
+    settings = get_current_settings()
+    if not settings.api.url:
+        return None
+    return Server(settings.api.url, settings.ui_url or settings.api.url.rstrip("/").removesuffix("/api"))
+
+
+def warm_up() -> None:
+    """Where no setting can name a server, let the private one start while this process still loads."""
+    prefect_home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
+    places = [prefect_home / "profiles.toml", Path(".env"), Path("prefect.toml"), Path("pyproject.toml")]
+    if os.environ.get("PREFECT_API_URL") or os.environ.get("PREFECT_PROFILES_PATH"):
+        return
+    with contextlib.suppress(OSError):
+        if not any(b"prefect" in (path.name.encode() + path.read_bytes()).lower() for path in places if path.is_file()):
+            private.spawn()
+
+
+@contextlib.contextmanager
+def connected(announce: Callable[[str], None] = lambda note: None) -> Iterator[Server]:
+    """Prefect's settings are changed only inside this block."""
+    server = configured_server()
+    from prefect import settings
+
+    updates: dict[Any, object] = {settings.PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False}
+    if server:
+        announce(f"Prefect server: {scrub(server.api_url)}")
+    else:
+        address = private.ensure(announce)
+        server = Server(f"{address.url}/api", address.url, address.auth)
+        remember(address.auth)
+        _bypass_proxy(server.api_url)
+        updates |= {
+            settings.PREFECT_API_URL: server.api_url,
+            settings.PREFECT_API_AUTH_STRING: address.auth,
+            settings.PREFECT_UI_URL: server.ui_url,
+            settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED: False,
+            settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
+        }
+    with settings.temporary_settings(updates, {settings.PREFECT_CLIENT_MAX_RETRIES: _CLIENT_RETRIES}), _quiet():
+        if not server.password:
+            _check_reachable(server)
+        yield server
+
+
+def _check_reachable(server: Server) -> None:
+    from prefect.client.orchestration import get_client
+
+    try:
+        with get_client(sync_client=True) as client:
+            client.api_version()
+    except Exception as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = f"HTTP {status}" if status else type(error).__name__
+        raise NightgateError(
+            f"cannot reach the Prefect server at {scrub(server.api_url)} ({cause})",
+            fix="Check PREFECT_API_URL and its credentials, or unset it to use Nightgate's private server.",
+        ) from None
+
+
+def _bypass_proxy(url: str) -> None:
+    """For this port alone, so that a system's calls still go where the user's variables send them."""
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
+        listed = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+        if (place := urlsplit(url).netloc) not in listed.split(","):
+            os.environ["no_proxy"] = f"{listed},{place}".lstrip(",")
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Keep Prefect's log lines off the terminal. They still reach its UI."""
+    import prefect.main  # noqa: F401 - this sets up its logging
+    from prefect.logging.handlers import PrefectConsoleHandler
+
+    def drop(record: logging.LogRecord) -> bool:
+        return not record.name.startswith("prefect")
+
+    loggers = [logging.getLogger(name) for name in (None, "prefect", "prefect.flow_runs", "prefect.task_runs")]
+    consoles = {each for logger in loggers for each in logger.handlers if isinstance(each, PrefectConsoleHandler)}
+    for handler in consoles:
+        handler.addFilter(drop)
+    try:
+        yield
+    finally:
+        for handler in consoles:
+            handler.removeFilter(drop)

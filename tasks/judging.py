@@ -1,0 +1,98 @@
+"""Judging one batch's answers with every evaluator."""
+
+import threading
+from collections.abc import Callable
+from functools import cache as memoised
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nightgate import jsontext
+from nightgate.errors import NightgateError
+from nightgate.evaluators.base import Check, Evaluator, Judge
+from nightgate.evaluators.outcomes import crashed, vetted
+from nightgate.records.criteria import Criterion
+from nightgate.records.rows import Judgment, Sample
+from nightgate.store import cache, parquet
+from nightgate.store.worksheet import Saved, Worksheet
+from nightgate.tasks.job import Batch, Job
+from nightgate.tasks.keys import judgment_key
+from nightgate.tasks.loop import wait_for
+
+Texts = tuple[str | None, ...]
+# Past this many files, looking a check's judgment up costs more than making it again.
+_SEGMENTS_FOR_A_CHECK = 8
+# Checks hold the interpreter anyway. Taking turns keeps few batches in memory, and leaves time for the calls.
+_checking = threading.Lock()
+
+
+def judge_batch(job: Job, batch: Batch, executions: str) -> list[Saved]:
+    answers = _answers(job, batch, executions)
+    pairs = zip(job.setup.project.evaluators, job.run.manifest.measurement.criteria, strict=True)
+    return [_judge_with(job, batch, answers, evaluator, criterion) for evaluator, criterion in pairs]
+
+
+def sample_of(evaluator: Evaluator, texts: Texts) -> Sample:
+    found = {name: jsontext.load(text) for name, text in zip(evaluator.reads, texts, strict=True) if text is not None}
+    return Sample(found.pop("output", None), **found)
+
+
+def checked(check: Check, criterion: Criterion, texts: Texts) -> Judgment:
+    try:
+        return _sound(check.judge(sample_of(check, texts)), criterion)
+    except Exception as error:
+        return _sound(crashed(error), criterion)
+
+
+async def asked(judge: Judge, evaluator: Evaluator, criterion: Criterion, texts: Texts) -> Judgment:
+    try:
+        return _sound(await judge(sample_of(evaluator, texts)), criterion)
+    except NightgateError:
+        raise
+    except Exception as error:
+        return _sound(crashed(error), criterion)
+
+
+def _answers(job: Job, batch: Batch, executions: str) -> pa.Table:
+    """The batch's answered calls, each beside its case."""
+    calls = parquet.decode(cache.content(job.run.files, executions))
+    calls = calls.select(["case_id", "replicate", "output", "artifacts"]).filter(pc.equal(calls["status"], "OK"))
+    cases = job.cases(batch)
+    cases = cases.take(pc.index_in(calls["case_id"], cases["id"].combine_chunks()))
+    for name in ("input_key", "input", "expected", "metadata"):
+        calls = calls.append_column(name, cases[name])
+    return calls
+
+
+def _judge_with(job: Job, batch: Batch, answers: pa.Table, evaluator: Evaluator, criterion: Criterion) -> Saved:
+    def worksheet(most_segments: int | None) -> tuple[Worksheet, list[Texts]]:
+        texts = list(zip(*(answers[name].to_pylist() for name in evaluator.reads), strict=True))
+        keys = list(map(judgment_key, answers["input_key"].to_pylist(), texts))
+        ledger = cache.judgments(job.run.files, criterion.version)
+        return Worksheet(ledger, job.run.id, keys, most_segments=most_segments), texts
+
+    session = job.session
+    if isinstance(evaluator, Check):
+        with _checking:
+            sheet, texts = worksheet(_SEGMENTS_FOR_A_CHECK)
+            check: Callable[[Texts], Judgment] = memoised(lambda each: checked(evaluator, criterion, each))
+            for index in sheet.to_make:
+                if session.brake.out_of_grace:
+                    break
+                sheet.record(index, check(texts[index]))
+    else:
+        sheet, texts = worksheet(None)
+
+        async def ask(index: int) -> None:
+            sheet.record(index, await asked(session.judges[criterion.name], evaluator, criterion, texts[index]))
+            session.calls_done["judge", batch.number] += 1
+
+        with sheet.journaled():
+            wait_for(session.judge_lane.run(ask, sheet.to_make))
+    names = pa.repeat(criterion.name, len(answers))
+    return sheet.save(answers.select(["case_id", "replicate"]).append_column("criterion", names))
+
+
+def _sound(judgment: Judgment, criterion: Criterion) -> Judgment:
+    judgment = vetted(judgment, criterion)
+    return judgment._replace(reason=jsontext.storable(judgment.reason)) if judgment.reason else judgment

@@ -1,0 +1,27 @@
+"""Every cache key: of a row in a ledger, and of a task in Prefect's cache."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nightgate.jsontext import digest, identify
+
+
+def execution_key(input_key: str, replicate: int) -> str:
+    """Within one system version."""
+    return f"{input_key}.{replicate}"
+
+
+def judgment_key(input_key: str, texts: Sequence[str | None]) -> str:
+    """Within one evaluator version, of the texts that it reads. The prefix keeps it in its batch's range of keys."""
+    return input_key[:6] + digest("\0".join([text or "" for text in texts]))[:26]
+
+
+def execute_key(context: object, parameters: dict[str, Any]) -> str:
+    manifest = parameters["job"].run.manifest
+    parts = [manifest.system.key, manifest.measurement.replicates, parameters["batch"].inputs_digest]
+    return f"execute-{identify(parts)}"
+
+
+def judge_key(context: object, parameters: dict[str, Any]) -> str:
+    criteria = [[each.name, each.version] for each in parameters["job"].run.manifest.measurement.criteria]
+    return f"judge-{identify([criteria, parameters['executions'], parameters['batch'].content_digest])}"

@@ -1,0 +1,130 @@
+"""From a checked setup to a run that is stored, owned and ready for its tasks."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
+
+from nightgate.assessment.assess import check_comparable
+from nightgate.assessment.baselines import Baseline, choose_baseline
+from nightgate.config.setup import Setup
+from nightgate.config.suite import Suite
+from nightgate.errors import UsageError
+from nightgate.jsontext import identify
+from nightgate.records.manifest import Manifest, Measurement, Origin, SystemRecord, new_run_id
+from nightgate.store.run import Run
+from nightgate.tasks.batching import batches_of, with_looks
+from nightgate.tasks.job import SESSIONS, Batch, Job
+from nightgate.tasks.loop import wait_for
+from nightgate.tasks.session import Session
+from nightgate.tasks.stopping import Stop
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """All that can be checked without Prefect and without a call."""
+
+    setup: Setup
+    suite: Suite
+    baseline: Baseline | None
+    dataset_file: str
+
+    @classmethod
+    def of(cls, setup: Setup, suite: Suite | None = None) -> Self:
+        baseline = choose_baseline(setup.store, setup.request.baseline, setup.policy)
+        if baseline and baseline.run and not baseline.run.manifest.complete:
+            raise UsageError(f"the baseline {baseline.run.id} is a partial run", fix="Name a complete one.")
+        # Taken first, so that an edit while the file is read shows as a change.
+        dataset_file = setup.dataset_file_digest()
+        return cls(setup, suite or Suite.load(setup.project, setup.root), baseline, dataset_file)
+
+
+class Opened(NamedTuple):
+    job: Job
+    looks: list[list[Batch]]
+    baseline: Baseline | None
+
+
+@contextlib.contextmanager
+def open_run(prepared: Prepared, flow_run_id: str | None) -> Iterator[Opened]:
+    setup = prepared.setup
+    setup.store.stamp()
+    with Session(setup) as session:
+        deployed = wait_for(session.system.deployed_version(prepared.suite.cases["input"][0].as_py()))
+        run = Run(setup.store.files, _manifest(prepared, session, deployed, flow_run_id))
+        if prepared.baseline and prepared.baseline.run:
+            check_comparable(run.manifest.measurement, prepared.baseline.run, setup.policy)
+        with run.owned():
+            batches = _store_cases(prepared, run)
+            n_looks = batches[-1].look + 1
+            run = run.updated(n_parts=len(batches), n_looks=n_looks, last_look=n_looks - 1)
+            run.save_manifest()
+            looks = [[batch for batch in batches if batch.look == look] for look in range(n_looks)]
+            SESSIONS[run.id] = session
+            try:
+                yield Opened(Job(setup, run, _not_before(setup, run.manifest), deployed), looks, prepared.baseline)
+            except Exception as error:
+                with contextlib.suppress(Exception):
+                    run.updated(status="RUN_ERROR", stop_reason=Stop.after(error).reason).save_manifest()
+                raise session.brake.error or error from None
+            finally:
+                session.brake.pull(Stop("CANCELLED", "the run ended"))
+                del SESSIONS[run.id]
+
+
+def versioned(session: Session) -> Measurement:
+    """With each evaluator's version covering the files that its code reads."""
+    measurement = session.setup.project.measurement()
+    criteria = [
+        each.model_copy(update={"version": sources.settle()})
+        if (sources := session.judge_sources.get(each.name))
+        else each
+        for each in measurement.criteria
+    ]
+    return measurement.model_copy(update={"criteria": criteria})
+
+
+def _manifest(prepared: Prepared, session: Session, deployed: str | None, flow_run_id: str | None) -> Manifest:
+    setup, suite, baseline = prepared.setup, prepared.suite, prepared.baseline
+    return Manifest(
+        id=new_run_id(),
+        project=setup.project.project,
+        started_at=datetime.now(UTC),
+        system=SystemRecord(
+            name=setup.system_name,
+            version=setup.request.system_version or deployed or setup.system_version,
+            key=identify([session.system_sources.settle(), deployed]),
+        ),
+        measurement=versioned(session),
+        origin=Origin(
+            dataset_file=prepared.dataset_file,
+            dataset=suite.digest(),
+            evaluators=setup.project.measurement().digest(),
+            system=setup.system_digest(),
+            system_version=setup.request.system_version,
+            vars=setup.request.vars,
+        ),
+        n_cases=len(suite.cases),
+        n_parts=0,
+        time_ordered=suite.time_ordered,
+        baseline_name=baseline.name if baseline else None,
+        baseline_id=baseline.run.id if baseline and baseline.run else None,
+        flow_run_id=flow_run_id,
+    )
+
+
+def _store_cases(prepared: Prepared, run: Run) -> list[Batch]:
+    cases, policy = prepared.suite.cases, prepared.setup.policy
+    if policy and policy.early_stopping:
+        cases = with_looks(cases, f"{run.manifest.system.key} {policy.early_stopping_seed} ")
+    batches = []
+    for batch, part in batches_of(cases, run.manifest.measurement.replicates):
+        run.write_table("cases", batch.number, part)
+        batches.append(batch)
+    return batches
+
+
+def _not_before(setup: Setup, manifest: Manifest) -> int:
+    max_age = 0 if setup.request.fresh else setup.project.cache.max_age
+    return 0 if max_age is None else max(int((manifest.started_at.timestamp() - max_age) * 1e6), 0)

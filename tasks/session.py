@@ -1,0 +1,96 @@
+"""A process's live side of one run: the system, the judges and the limits that its tasks share."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable
+from types import TracebackType
+from typing import Self
+
+from nightgate.calls.context import CallContext
+from nightgate.config.setup import Setup
+from nightgate.errors import UsageError
+from nightgate.evaluators.base import CallingEvaluator, Judge
+from nightgate.redaction import remember_environment
+from nightgate.store.sources import Sources
+from nightgate.systems.protocol import System
+from nightgate.tasks.loop import wait_for
+from nightgate.tasks.stopping import Brake, Lane
+
+
+class Session:
+    def __init__(self, setup: Setup) -> None:
+        remember_environment()
+        self.setup = setup
+        project, files = setup.project, setup.store.files
+        self.brake = Brake()
+        self.system_lane = Lane(project.concurrency.system, self.brake)
+        self.judge_lane = Lane(project.concurrency.judge, self.brake)
+        self.system_sources = Sources(files, setup.root, setup.system_digest())
+        self.judge_sources = {
+            evaluator.criterion: Sources(files, setup.root, evaluator.describe().version)
+            for evaluator in project.evaluators
+            if isinstance(evaluator, CallingEvaluator)
+        }
+        self.system = _system(setup, self._context(project.concurrency.system, self.system_sources.record))
+        self.judges: dict[str, Judge] = {}
+        self.calls_done: Counter[tuple[str, int]] = Counter()
+        """By task and batch."""
+        self._opened = contextlib.AsyncExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            wait_for(self._open())
+        except BaseException:
+            wait_for(self._opened.aclose())
+            raise
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        wait_for(self._opened.aclose())
+
+    async def _open(self) -> None:
+        self._opened.push_async_callback(self.system.close)
+        await self.system.start()
+        project = self.setup.project
+        for evaluator in project.evaluators:
+            if isinstance(evaluator, CallingEvaluator):
+                context = self._context(project.concurrency.judge, self.judge_sources[evaluator.criterion].record)
+                self.judges[evaluator.criterion] = await self._opened.enter_async_context(evaluator.connect(context))
+
+    def _context(self, concurrency: int, record_sources: Callable[[dict[str, str]], None]) -> CallContext:
+        setup = self.setup
+        return CallContext(setup.root, concurrency, 1.0, setup.vars, setup.environment, _read_block, record_sources)
+
+
+def _system(setup: Setup, context: CallContext) -> System:
+    # Each kind of system brings libraries that the other does not need.
+    settings = setup.project.system
+    if settings.http:
+        from nightgate.systems.http import HttpSystem
+
+        return HttpSystem(settings.http, context)
+    from nightgate.systems.callable import CallableSystem
+
+    return CallableSystem(
+        settings.callable or "",
+        context,
+        timeout_s=settings.timeout_s,
+        output_path=settings.output_path,
+        artifacts=settings.artifacts,
+    )
+
+
+def _read_block(name: str) -> str:
+    from nightgate.server.connection import connected
+
+    with connected():
+        from prefect.blocks.system import Secret
+
+        try:
+            return str(Secret.load(name, _sync=True).get())  # type: ignore[call-arg,union-attr]
+        except ValueError:
+            raise UsageError(
+                f"the Prefect Secret block '{name}' does not exist", fix="Create it in Prefect's UI."
+            ) from None
