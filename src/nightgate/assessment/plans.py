@@ -17,7 +17,7 @@ from nightgate.files.documents import Document
 from nightgate.metrics.definitions import definitions
 from nightgate.metrics.groups import group_labels
 from nightgate.records.manifest import Measurement, Record
-from nightgate.records.results import Decision
+from nightgate.records.results import Decision, Result
 from nightgate.reports.figures import counted
 from nightgate.stats.looks import look_confidence, look_sizes
 from nightgate.store.project import Store
@@ -59,13 +59,20 @@ def plan_for(project: Document | None, reference: str | None, policy_file: Docum
         cases = pa.concat_tables(run.read_table("cases", part, False) for part in range(run.manifest.n_parts))
         measurement = run.manifest.measurement
     policy = locate.read_policy(policy_file, measurement)
-    decisions = _decisions(store, run, policy, baseline) if run else {}
+    result = _result(store, run, policy, baseline) if run else None
+    decisions = {decision.rule: decision for decision in result.decisions} if result else {}
     groups = group_labels(cases)
     n_looks = len(look_sizes(len(np.unique(groups)))) if policy.early_stopping else 1
     confidence, known = look_confidence(policy.confidence_level, n_looks - 1, n_looks), definitions(measurement)
 
     def planned(rule: Rule) -> RulePlan:
         size = len(np.unique(groups[_in_scope(cases, rule.scope)] if rule.scope else groups))
+        measured = result.find(rule.metric, rule.scope, paired=False) if result else None
+        if measured and measured.exclusions and "stopped_early" not in measured.exclusions:
+            size = measured.n_groups or measured.n_eligible
+        elif known[rule.metric].excludes_by_definition and rule.kind != "observed_count":
+            unknown = "depends on how many cases it applies to, which a whole run shows"
+            return RulePlan(rule=rule.id, capacity=unknown, decision=decisions.get(rule.id))
         return RulePlan(
             rule=rule.id, capacity=capacity(rule, known[rule.metric], size, confidence), decision=decisions.get(rule.id)
         )
@@ -80,12 +87,11 @@ def _latest_run_on(store: Store, suite: Suite, measurement: Measurement) -> Run 
     return run if origin and (origin.dataset, origin.evaluators) == (suite.digest(), measurement.digest()) else None
 
 
-def _decisions(store: Store, run: Run, policy: Policy, named: str | None) -> dict[str, Decision]:
+def _result(store: Store, run: Run, policy: Policy, named: str | None) -> Result:
     """Comparison rules are left out where no baseline is known, since a plan decides nothing."""
     if not (named or policy.baseline or run.manifest.baseline_name):
         policy = policy.model_copy(update={"rules": [rule for rule in policy.rules if not rule.compares]})
-    result = Assessment(store, run, policy, choose_baseline(store, named, policy, of=run.manifest)).result()
-    return {decision.rule: decision for decision in result.decisions}
+    return Assessment(store, run, policy, choose_baseline(store, named, policy, of=run.manifest)).result()
 
 
 def _in_scope(cases: pa.Table, scope: str) -> pa.Array:

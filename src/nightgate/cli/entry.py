@@ -30,11 +30,11 @@ from nightgate.errors import NightgateError
 from nightgate.redaction import scrub
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Start": [starting.init, starting.demo, starting.check],
+    "Start": [starting.init, starting.demo, starting.check, housekeeping.schema],
     "Decide": [running.run, deciding.gate, deciding.compare, deciding.plan],
     "Read": [reading.inspect, reading.runs, *reporting.COMMANDS, *importing.COMMANDS],
     "Judges and labels": judging.COMMANDS,
-    "Operate": [*deploying.COMMANDS, deciding.tag, deciding.signoff, servers.ui, servers.server],
+    "Operate": [*deploying.COMMANDS, deciding.tag, deciding.signoff, housekeeping.prune, servers.ui, servers.server],
     "Workspace": sharing.COMMANDS,
 }
 _FLUSH_TIMEOUT_S = 5

@@ -82,6 +82,10 @@ class Manifest(Record):
 
 
 def new_run_id() -> str:
+    return run_id_at(time.time(), secrets.randbits(80))
+
+
+def run_id_at(seconds: float, randomness: int) -> str:
     """`run_` and a ULID, so that ids sort by time."""
-    number = (time.time_ns() // 1_000_000) << 80 | secrets.randbits(80)
+    number = int(seconds * 1000) << 80 | randomness
     return "run_" + "".join(_CROCKFORD[number >> shift & 31] for shift in range(125, -1, -5))

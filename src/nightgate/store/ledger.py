@@ -104,6 +104,14 @@ class Ledger:
         current = _stamps(latest).take(pc.index_in(rows["key"], latest["key"].combine_chunks()))
         return bool(current.equals(_stamps(rows)))
 
+    def older_than(self, stamp: int) -> Iterator[str]:
+        """The paths of the segments that hold nothing from this time on."""
+        for segment in filter(None, map(Segment.parse, self.files.names(self.folder))):
+            rows = None if segment.digest else self._rows(segment)
+            newest = segment.saved_at if segment.digest else rows is not None and pc.max(_stamps(rows)).as_py()
+            if (newest or 0) < stamp:
+                yield f"{self.folder}/{segment.name}"
+
     def _overlapping(self, keys: Sequence[str], not_before: int) -> list[Segment]:
         """Newest first, without those whose own rows were all made again later."""
         first, last = _span(keys).split("-")

@@ -1,0 +1,49 @@
+"""`nightgate prune` and `nightgate schema`."""
+
+import time
+from datetime import UTC, datetime
+
+import click
+
+from nightgate.cli import common
+
+
+@click.command(epilog=common.example("prune --older-than 30d --dry-run"))
+@click.option("--older-than", "period", metavar="PERIOD", required=True, help="The retention period, such as 30d.")
+@click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
+@common.config_option
+@common.json_option
+def prune(period: str, dry_run: bool, config: str | None, as_json: bool) -> None:
+    """Remove old runs and cached answers.
+
+    Tagged and running runs stay, and so does the baseline of any run that stays.
+    """
+    from nightgate.config.locate import find_project, store_of
+    from nightgate.reports.figures import counted
+    from nightgate.reports.text import plain
+    from nightgate.settings import seconds
+    from nightgate.store.retention import expired
+
+    try:
+        cutoff = datetime.fromtimestamp(max(time.time() - seconds(period), 0), UTC)
+    except ValueError as error:
+        raise click.BadParameter(plain(str(error)), param_hint="--older-than") from None
+    store = store_of(find_project(config))
+    found = expired(store, cutoff)
+    if not dry_run:
+        found.delete(store)
+    if as_json:
+        return common.say_json(
+            {"schema": 1, "dry_run": dry_run, "runs": found.runs, "cache_files": len(found.cache_files)}
+        )
+    amount = f"{counted(len(found.runs), 'run')} and {counted(len(found.cache_files), 'cache file')}"
+    return common.say([*map(plain, found.runs), f"{'Would remove' if dry_run else 'Removed'} {amount}."])
+
+
+@click.command(epilog=common.example("schema project > nightgate.schema.json"))
+@click.argument("file", type=click.Choice(["project", "policy"]))
+def schema(file: str) -> None:
+    """Print the JSON Schema of the project or policy file, for your editor."""
+    from nightgate.config import schemas
+
+    common.say_json(schemas.project_schema() if file == "project" else schemas.policy_schema())

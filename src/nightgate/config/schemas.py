@@ -1,0 +1,33 @@
+"""JSON Schemas of the project and policy files, for completion in editors."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from nightgate.config.project import Project
+from nightgate.decisions.policy import Policy
+from nightgate.evaluators.table import EVALUATORS
+
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+def policy_schema() -> dict[str, Any]:
+    return _DIALECT | Policy.model_json_schema()
+
+
+def project_schema() -> dict[str, Any]:
+    references, schema = models_json_schema([(model, "validation") for model in (Project, *EVALUATORS.values())])
+    definitions = schema["$defs"]
+    project = definitions.pop("Project")
+    del definitions["Evaluator"]
+    # Choosing by `type` lets an editor offer, and complain about, that type's options alone.
+    project["properties"]["evaluators"]["items"] = {
+        "type": "object",
+        "required": ["type"],
+        "properties": {"type": {"enum": list(EVALUATORS)}},
+        "allOf": [
+            {"if": {"properties": {"type": {"const": kind}}}, "then": references[model, "validation"]}
+            for kind, model in EVALUATORS.items()
+        ],
+    }
+    return {**_DIALECT, **project, "$defs": definitions}

@@ -1,0 +1,58 @@
+"""What a retention period lets go of. Labels, validations and the records of code versions always stay."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from nightgate.records.manifest import run_id_at
+from nightgate.store import cache
+from nightgate.store.ledger import Ledger
+from nightgate.store.project import Store
+from nightgate.store.run import Run
+
+
+class Expired(NamedTuple):
+    runs: list[str]
+    cache_files: list[str]
+
+    def delete(self, store: Store) -> None:
+        for run_id in self.runs:
+            # The manifest goes first, so that no reader finds half a run.
+            for name in (f"runs/{run_id}/run.json", f"runs/{run_id}", f"signoffs/{run_id}"):
+                store.files.delete(name)
+        for name in self.cache_files:
+            store.files.delete(name)
+
+
+def expired(store: Store, cutoff: datetime) -> Expired:
+    files, oldest_kept = store.files, run_id_at(cutoff.timestamp(), 0)
+    ids = sorted(files.names("runs"))
+    running = {run_id for run_id in ids if files.is_held(f"runs/{run_id}/owner")}
+    kept = {run_id for run_id in ids if run_id >= oldest_kept} | running | set(store.tags().values())
+    manifests = [run.manifest for run_id in kept if (run := Run.read(files, run_id))]
+    kept |= {manifest.baseline_id for manifest in manifests if manifest.baseline_id}
+    in_use = {
+        version
+        for manifest in manifests
+        if manifest.id in running
+        for version in (manifest.system.key, *(criterion.version for criterion in manifest.measurement.criteria))
+    }
+    stamp = int(cutoff.timestamp() * 1e6)
+    segments = [path for ledger in _ledgers(store, in_use) for path in ledger.older_than(stamp)]
+    return Expired([run_id for run_id in ids if run_id not in kept], [*segments, *_dead_records(store, set(segments))])
+
+
+def _ledgers(store: Store, in_use: set[str]) -> Iterator[Ledger]:
+    for folder, ledger in (("executions", cache.executions), ("judgments", cache.judgments)):
+        yield from (ledger(store.files, each) for each in store.files.names(f"cache/{folder}") if each not in in_use)
+
+
+def _dead_records(store: Store, going: set[str]) -> Iterator[str]:
+    for name in store.files.names(cache.TASK_RECORDS):
+        record = f"{cache.TASK_RECORDS}/{name}"
+        try:
+            if going.intersection(json.loads(json.loads(store.files.read(record) or b"")["result"])):
+                yield record
+        except (ValueError, TypeError, KeyError):
+            yield record
