@@ -1,14 +1,17 @@
 """Options and output that several commands share."""
 
 import json
+import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from nightgate.errors import UsageError
+from nightgate.errors import NightgateError, UsageError
 from nightgate.reports.text import plain_lines
 
 if TYPE_CHECKING:
@@ -23,6 +26,33 @@ def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str,
     return pairs
 
 
+def _writable(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    """Found out now, before anything is spent on a result that could not be written."""
+    if path is None or context.resilient_parsing:
+        return path
+    try:
+        new = not os.path.lexists(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("a").close()
+        if new:
+            path.unlink()
+    except OSError as error:
+        raise UsageError(
+            f"cannot write {path}: {error.strerror}", fix=f"Give {parameter.opts[0]} another file."
+        ) from None
+    return path
+
+
+def output_option(*names: str, **settings: Any) -> Callable[[Any], Any]:
+    return click.option(*names, metavar="FILE", type=click.Path(path_type=Path), callback=_writable, **settings)
+
+
+markdown_option = output_option("--markdown", help="Also write a summary that fits a pull-request comment.")
+junit_option = output_option("--junit", help="Also write JUnit XML, with one test for each rule.")
+html_option = output_option("--html", help="Also write the HTML report.")
+content_option = click.option(
+    "--include-content", is_flag=True, help="Put inputs, references and outputs in the HTML report."
+)
 config_option = click.option("--config", "-c", metavar="FILE", help="The project file, if not nightgate.yaml here.")
 policy_option = click.option(
     "--policy", metavar="FILE", help="The policy, if not release.yaml beside the project file."
@@ -77,3 +107,34 @@ def show_result(result: "Result", as_json: bool, comparing: bool = False) -> int
     for each in result.notes:
         note(each)
     return result.gate.exit_code
+
+
+def write_reports(
+    result: "Result",
+    markdown: Path | None,
+    junit: Path | None,
+    html: Path | None = None,
+    page: Callable[[], str] = str,
+    comparing: bool = False,
+) -> int:
+    """Write the files that were asked for, and GitHub's step summary, and give the exit code. `page` makes the HTML."""
+    from nightgate.reports.junit import junit as as_junit
+    from nightgate.reports.markdown import markdown as as_markdown
+
+    code = result.gate.exit_code
+    summary = partial(as_markdown, result, comparing=comparing)
+    for path, make in ((markdown, summary), (junit, partial(as_junit, result)), (html, page)):
+        try:
+            if path:
+                path.write_text(make(), encoding="utf-8")
+        except (OSError, NightgateError) as error:
+            note(f"Error: cannot write {path}: {getattr(error, 'strerror', error)}")
+            code = 1 if code == 1 else 5
+    if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(step_summary).open("a", encoding="utf-8") as file:
+                file.write(f"\n{summary()}")
+        except OSError as error:
+            # Nobody asked for it, and a container often has the variable without the file.
+            note(f"Left out the step summary: cannot write {step_summary}: {error.strerror}")
+    return code

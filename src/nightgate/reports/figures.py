@@ -22,11 +22,13 @@ def estimate(metric: Metric) -> str:
 
 
 def interval(metric: Metric) -> str:
-    if metric.method is None:
-        return "no interval"
+    return "no interval" if metric.method is None else f"[{', '.join(bounds(metric))}]"
+
+
+def bounds(metric: Metric) -> tuple[str, str]:
     lower = "-inf" if metric.lower is None else figure(metric, metric.lower, math.floor, unit=False)
     upper = "inf" if metric.upper is None else figure(metric, metric.upper, math.ceil, unit=False)
-    return f"[{lower}, {upper}]"
+    return lower, upper
 
 
 def threshold(metric: Metric, value: float) -> str:

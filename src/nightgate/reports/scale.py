@@ -1,15 +1,31 @@
 """Where an interval and its threshold fall on an axis, for every picture of a rule."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from nightgate.records.results import Decision, Metric
 
 
-class Scale(NamedTuple):
-    """The axis runs from `start` to `end`. The other fields are shares of its length, from 0 to 1."""
-
+class Axis(NamedTuple):
     start: float
     end: float
+
+    def share(self, value: float) -> float:
+        """How far along a value lies, from 0 to 1."""
+        return min(max((value - self.start) / (self.end - self.start or 1), 0), 1)
+
+
+def axis_of(values: Iterable[float | None], bounds: tuple[float, float] | None) -> Axis:
+    """One that holds the values with room to spare, within the bounds."""
+    points = [each for each in values if each is not None] or [0.0]
+    room = (max(points) - min(points)) * 0.2 or abs(points[0]) * 0.2 or 1.0
+    start, end = min(points) - room, max(points) + room
+    return Axis(max(start, bounds[0]), min(end, bounds[1])) if bounds else Axis(start, end)
+
+
+class Scale(NamedTuple):
+    """Shares of the axis."""
+
     lower: float
     upper: float
     estimate: float | None
@@ -21,20 +37,10 @@ def scale_of(decision: Decision, metric: Metric) -> Scale | None:
     limits = [limit for limit in decision.passes_within if limit is not None]
     if metric.method is None or not limits:
         return None
-    points = [each for each in (metric.lower, metric.upper, metric.estimate, *limits) if each is not None]
-    room = (max(points) - min(points)) * 0.2 or abs(points[0]) * 0.2 or 1.0
-    start, end = min(points) - room, max(points) + room
-    if metric.range:
-        start, end = max(start, metric.range[0]), min(end, metric.range[1])
-
-    def share(value: float) -> float:
-        return (value - start) / (end - start)
-
+    axis = axis_of([metric.lower, metric.upper, metric.estimate, *limits], metric.range)
     return Scale(
-        start,
-        end,
-        lower=0.0 if metric.lower is None else share(metric.lower),
-        upper=1.0 if metric.upper is None else share(metric.upper),
-        estimate=None if metric.estimate is None else share(metric.estimate),
-        limits=[share(limit) for limit in limits],
+        lower=0.0 if metric.lower is None else axis.share(metric.lower),
+        upper=1.0 if metric.upper is None else axis.share(metric.upper),
+        estimate=None if metric.estimate is None else axis.share(metric.estimate),
+        limits=[axis.share(limit) for limit in limits],
     )

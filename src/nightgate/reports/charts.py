@@ -1,0 +1,98 @@
+"""Intervals as SVG. Lengths across are percentages, so a chart fits any width and its text keeps its size.
+
+The colours read on white and on black alike, for pages whose theme is unknown. A style sheet can replace them.
+"""
+
+from html import escape
+
+from nightgate.records.results import Decision, Metric
+from nightgate.reports import figures
+from nightgate.reports.scale import axis_of, scale_of
+from nightgate.reports.terminal import describe
+from nightgate.reports.text import plain
+from nightgate.reports.trend import Series
+
+_GREY, _BLUE = "#7b828e", "#4a7fd4"
+_COLOURS = {"PASS": "#24965a", "FAIL": "#e0484e", "INSUFFICIENT_EVIDENCE": "#bd7d0b", "MANUAL_REVIEW": "#9468e0"}
+
+
+def rule_chart(decision: Decision, metric: Metric | None) -> str:
+    """The interval as a bar with a dot at its estimate, over the shaded stretch where all of it must lie."""
+    if not (metric and (scale := scale_of(decision, metric))):
+        return ""
+    low, high = decision.passes_within
+    begin, end = 0 if low is None else scale.limits[0], 1 if high is None else scale.limits[-1]
+    zone = {"x": _across(begin), "width": f"{max(end - begin, 0) * 92:.1f}%", "y": 16, "height": 20}
+    marks = [_tag("rect", **zone, fill=_COLOURS["PASS"], opacity=0.16), _line(0, 1, 26, 26, opacity=0.45)]
+    marks.append(_line(scale.lower, scale.upper, 26, 26, "currentColor", stroke_width=6))
+    for share, limit in zip(scale.limits, (each for each in (low, high) if each is not None), strict=True):
+        marks += [_line(share, share, 14, 38, stroke_width=2), _text(share, 10, figures.threshold(metric, limit))]
+    if scale.estimate is not None:
+        marks.append(_tag("circle", cx=_across(scale.estimate), cy=26, r=6, fill="currentColor"))
+    bounds = figures.bounds(metric)
+    if scale.upper - scale.lower < 0.25:
+        marks.append(_text((scale.lower + scale.upper) / 2, 50, " to ".join(bounds)))
+    else:
+        marks += [_text(scale.lower, 50, bounds[0]), _text(scale.upper, 50, bounds[1])]
+    return _svg(marks, 300, 54, _COLOURS[decision.state], f"{figures.estimate(metric)} {figures.interval(metric)}")
+
+
+def trend_chart(series: Series) -> str:
+    """A dot and an interval for each run, oldest first, against the thresholds of the last."""
+    known = [(index, run, metric) for index, (run, metric) in enumerate(series.points) if metric]
+    values = [each for *_, metric in known for each in (metric.lower, metric.estimate, metric.upper)]
+    axis = axis_of([*values, *series.limits], series.metric.range)
+    step = 0.86 / len(series.points)
+
+    def height(value: float) -> float:
+        return round(76 - 68 * axis.share(value), 1)
+
+    marks = [_line(0, 0.86, y, y, opacity=0.25) for y in (8, 76)]
+    labelled: list[float] = []
+    named = [(limit, figures.threshold(series.metric, limit)) for limit in series.limits]
+    for value, name in [*named, *((end, figures.figure(series.metric, end)) for end in axis)]:
+        if all(abs(height(value) - other) > 11 for other in labelled):
+            labelled.append(height(value))
+            marks.append(_text(1, height(value) + 4, name))
+    marks += [_line(0, 0.86, height(limit), height(limit), stroke_dasharray="4 3") for limit in series.limits]
+    previous = None
+    for index, run, metric in known:
+        x, last, point = (index + 0.5) * step, index == len(series.points) - 1, []
+        if metric.method:
+            top = height(axis.end if metric.upper is None else metric.upper)
+            bottom = height(axis.start if metric.lower is None else metric.lower)
+            point.append(_line(x, x, top, bottom, "currentColor", stroke_width=7, opacity=0.45 if last else 0.25))
+        if metric.estimate is not None:
+            y = height(metric.estimate)
+            marks += [_line(previous[0], x, previous[1], y, "currentColor")] if previous else []
+            point.append(_tag("circle", cx=_across(x), cy=y, r=4 if last else 2.5, fill="currentColor"))
+        previous = None if metric.estimate is None else (x, y)
+        found = f"{figures.estimate(metric)} {figures.interval(metric)}"
+        hint = f"{run.started_at:%Y-%m-%d %H:%M} {describe(run.system)[:80]}: {found}"
+        marks.append(_tag("g", _tag("title", escape(plain(hint))) + "".join(point)))
+    return _svg(marks, 420, 84, _BLUE, f"The last {len(series.points)} runs, oldest first")
+
+
+def _svg(marks: list[str], width: int, height: int, colour: str, label: str) -> str:
+    size = {"width": width, "height": height, "font_size": 11, "font_family": "system-ui, sans-serif"}
+    namespace = "http://www.w3.org/2000/svg"
+    return _tag("svg", "".join(marks), xmlns=namespace, **size, color=colour, role="img", aria_label=label)
+
+
+def _line(x1: float, x2: float, y1: float, y2: float, stroke: str = _GREY, **more: object) -> str:
+    return _tag("line", x1=_across(x1), x2=_across(x2), y1=y1, y2=y2, stroke=stroke, **more)
+
+
+def _text(share: float, y: float, text: str) -> str:
+    """Near an edge it runs inward, so it is never cut."""
+    anchor = "start" if share < 0.1 else "end" if share > 0.9 else "middle"
+    return _tag("text", escape(text), x=_across(share), y=y, text_anchor=anchor, fill=_GREY)
+
+
+def _across(share: float) -> str:
+    return f"{4 + 92 * share:.1f}%"
+
+
+def _tag(name: str, content: str = "", /, **attributes: object) -> str:
+    pairs = "".join(f' {key.replace("_", "-")}="{escape(str(value))}"' for key, value in attributes.items())
+    return f"<{name}{pairs}>{content}</{name}>"

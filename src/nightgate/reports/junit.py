@@ -1,0 +1,41 @@
+"""A result as JUnit XML, with one test for each rule."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from nightgate.records.results import Result
+from nightgate.reports import verdict
+from nightgate.reports.terminal import describe, gate_line
+from nightgate.reports.text import plain
+
+
+def junit(result: Result) -> str:
+    """A rule that blocks is a failure. One that neither passes nor blocks is skipped, with its reason."""
+    root = Element("testsuites", name="nightgate")
+    project = plain(result.project)
+    suite = SubElement(root, "testsuite", name=project, timestamp=f"{result.started_at:%Y-%m-%dT%H:%M:%S}")
+    properties = SubElement(suite, "properties")
+    facts = {"run_id": result.run_id, "system": describe(result.system), "gate": gate_line(result)}
+    for name, value in facts.items():
+        SubElement(properties, "property", name=name, value=plain(value))
+
+    def test(name: str) -> Element:
+        return SubElement(suite, "testcase", classname=f"nightgate.{project}", name=plain(name), time="0")
+
+    for decision in result.decisions:
+        case, reasons = test(decision.rule), ", ".join(decision.reasons)
+        lines = filter(None, [f"{decision.state}: {reasons}", decision.message, decision.advice])
+        if decision.state == "PASS":
+            outcome = SubElement(case, "system-out")
+        else:
+            tag = "failure" if result.gate.action == "BLOCK" else "skipped"
+            outcome = SubElement(case, tag, type=decision.state, message=plain(f"{decision.state}: {decision.message}"))
+        outcome.text = "\n".join(map(plain, lines))
+    if result.completeness == "PARTIAL":
+        # Its rules may all have passed, and the report must not look green.
+        error = SubElement(test("the run finished"), "error", type=result.status, message=verdict.because(result))
+        error.text = plain(result.stop_reason or "")
+    totals = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
+    for element in (root, suite):
+        element.attrib |= {name: str(len(suite.findall(path))) for name, path in totals.items()} | {"time": "0"}
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'

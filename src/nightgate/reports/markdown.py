@@ -1,0 +1,96 @@
+"""A result as Markdown: a pull-request comment, or with charts the artifact that Prefect shows."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from nightgate.records.results import Result
+from nightgate.reports import figures, tables, terminal, verdict
+from nightgate.reports.charts import rule_chart, trend_chart
+from nightgate.reports.text import COMMAND, excerpt, plain
+from nightgate.reports.trend import series_of
+
+_MARKUP = re.compile(
+    r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?=\s|$)|:(?=//)|(?<=www)\.", re.IGNORECASE
+)
+# GitHub finds mentions, issue numbers and emoji after it has read the escapes. An unseen word joiner stops it.
+_SHORTHAND = re.compile(r"[@#](?=\w)|:(?=[\w+-]+:)")
+# Seven tables of this size fit the 65,536 characters of a comment.
+_TABLE_CHARACTERS, _CHART_TABLE_CHARACTERS, _LONGEST_TEXT, _MOST_ROWS = 7000, 200_000, 600, 40
+_MARKS = {"PASS": "✅", "FAIL": "❌", "INSUFFICIENT_EVIDENCE": "❔", "MANUAL_REVIEW": "👤"}
+
+
+def escape(text: str) -> str:
+    """One line that renders as the text itself, in a table cell too."""
+    escaped = _MARKUP.sub(r"\\\g<0>", _SHORTHAND.sub("\\g<0>\u2060", plain(text)))
+    return re.sub("^ (?=[ +=-])", "&#32;", escaped)
+
+
+def markdown(result: Result, trend: Sequence[Result] = (), charts: bool = False, comparing: bool = False) -> str:
+    """`trend` holds recent results, oldest first, and is drawn only with `charts`."""
+    about = f"{terminal.title(result.project, result.system)}, {figures.counted(result.n_cases, 'case')}"
+    if result.baseline_system:
+        about += f", against {terminal.describe(result.baseline_system)}"
+    blocks = [
+        f"## {verdict.headline(result)}: {_text(about)}",
+        f"**{terminal.gate_line(result)}** · {verdict.because(result)}",
+        _table(_rules(result, charts), _CHART_TABLE_CHARACTERS if charts else 2 * _TABLE_CHARACTERS),
+        *(_table([*map(_text, row)] for row in rows) for rows in _measured(result, comparing)),
+        _table(_trend(result, trend), _CHART_TABLE_CHARACTERS) if charts else "",
+        "\n".join(f"- {_text(note)}" for note in [*terminal.spending(result), *result.notes][:8]),
+        f"Run `{plain(result.run_id)}` ({result.status}/{result.completeness})"
+        + (f", baseline `{plain(result.baseline_id)}`" if result.baseline_id else ""),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _measured(result: Result, comparing: bool) -> Iterator[tables.Rows]:
+    yield tables.difference_rows(tables.worth_showing(result, result.differences))
+    if not comparing:
+        yield tables.metric_rows(tables.worth_showing(result, result.metrics))
+    yield tables.error_rows(result)
+    if comparing:
+        yield tables.difference_rows(tables.worth_showing(result, result.slice_differences))
+    else:
+        yield tables.metric_rows(tables.worth_showing(result, result.slices))
+
+
+def _rules(result: Result, charts: bool) -> Iterator[list[str]]:
+    yield ["Rule", "Decision", *(["Interval against its threshold"] if charts else []), "Why"]
+    for decision in verdict.worst_first(result):
+        chart = [_image(rule_chart(decision, result.metric_of(decision)))] if charts else []
+        why = " ".join(map(_text, filter(None, [decision.message, decision.advice])))
+        reasons = " ".join(f"`{reason}`" for reason in decision.reasons if decision.state != "PASS")
+        state = f"{_MARKS[decision.state]}\u00a0{decision.state}"
+        yield [_text(verdict.rule_name(decision)), state, *chart, f"{why} {reasons}".strip()]
+
+
+def _trend(result: Result, trend: Sequence[Result]) -> Iterator[list[str]]:
+    yield ["Metric", "Recent runs, oldest first", "Now"]
+    for series in series_of(result, trend):
+        yield [_text(series.metric.id), _image(trend_chart(series)), figures.estimate(series.metric)]
+
+
+def _table(rows: Iterable[list[str]], room: int = _TABLE_CHARACTERS) -> str:
+    """Of cells that are Markdown already. It keeps the first rows that fit, and counts the rest."""
+    cells = list(rows)
+    if len(cells) < 2:
+        return ""
+    lines = []
+    for row in [cells[0], ["---"] * len(cells[0]), *cells[1 : _MOST_ROWS + 1]]:
+        line = f"| {' | '.join(row)} |"
+        if (room := room - len(line) - 1) < 0:
+            break
+        lines.append(line)
+    if left_out := len(cells) + 1 - len(lines):
+        lines.append(f"\n... and {left_out:,} more; `nightgate report` has them.")
+    return "\n".join(lines)
+
+
+def _text(text: str) -> str:
+    pieces = COMMAND.split(excerpt(text, _LONGEST_TEXT))
+    return "".join(f"`{each}`" if index % 2 else escape(each) for index, each in enumerate(pieces))
+
+
+def _image(svg: str) -> str:
+    return f"![chart](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})" if svg else ""

@@ -1,0 +1,50 @@
+"""A metric over a project's recent runs."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from nightgate.errors import StoreError
+from nightgate.records.results import Metric, Result
+from nightgate.reports.tables import worth_showing
+
+if TYPE_CHECKING:
+    from nightgate.store.project import Store
+
+RECENT_RUNS = 20
+
+
+class Series(NamedTuple):
+    metric: Metric
+    """As the last run has it."""
+    points: list[tuple[Result, Metric | None]]
+    limits: list[float]
+
+
+def recent_results(store: "Store", run_id: str, limit: int = RECENT_RUNS) -> list[Result]:
+    """Of this run, once it has one, and of those before it. Oldest first."""
+    from nightgate.store.run import Run
+
+    found: list[Result] = []
+    for name in sorted((name for name in store.files.names("runs") if name <= run_id), reverse=True):
+        if len(found) == limit:
+            break
+        # An old run that cannot be read must not cost a new one its report.
+        with contextlib.suppress(StoreError):
+            if (run := Run.read(store.files, name)) and (result := run.result()):
+                found.append(result)
+    return found[::-1]
+
+
+def series_of(result: Result, trend: Sequence[Result]) -> list[Series]:
+    """Each of the result's metrics through the earlier runs and then its own. One run is no trend."""
+    runs = [*(each for each in trend if each.run_id != result.run_id), result]
+    return [
+        Series(metric, [(run, run.find(metric.id, None, False)) for run in runs], _limits(result, metric))
+        for metric in (worth_showing(result, result.metrics) if len(runs) > 1 else ())
+    ]
+
+
+def _limits(result: Result, metric: Metric) -> list[float]:
+    rules = (each for each in result.decisions if (each.metric, each.scope, each.paired) == (metric.id, None, False))
+    return [limit for rule in rules for limit in rule.passes_within if limit is not None]
