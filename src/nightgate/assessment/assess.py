@@ -1,12 +1,13 @@
 """Measuring a stored run and deciding a policy on it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 
 from nightgate.assessment.advice import advise
 from nightgate.assessment.baselines import Baseline
+from nightgate.assessment.trust import Doubt, doubts_about
 from nightgate.decisions.gate import gate_for
 from nightgate.decisions.policy import Policy, Rule
 from nightgate.decisions.rules import Circumstances, decide_rule
@@ -14,15 +15,18 @@ from nightgate.errors import UsageError
 from nightgate.jsontext import identify
 from nightgate.metrics.definitions import definitions
 from nightgate.metrics.evidence import Evidence
+from nightgate.metrics.labels import Correction
 from nightgate.metrics.measure import measure
 from nightgate.metrics.pairing import Pairing, shared_definitions
 from nightgate.metrics.summary import Rigour
 from nightgate.metrics.values import Values, read
+from nightgate.records.labels import Draw
 from nightgate.records.manifest import Measurement
 from nightgate.records.results import Decision, Measurements, Result
 from nightgate.reports.notes import notes_on
-from nightgate.reports.sentences import explain
+from nightgate.reports.sentences import explain, more_labels
 from nightgate.stats.looks import look_confidence
+from nightgate.store.labels import LabelBook
 from nightgate.store.project import Store
 from nightgate.store.run import Run
 from nightgate.store.signoffs import Signoff, record_signoff, signoffs
@@ -50,9 +54,14 @@ class Assessment:
     def measure(self) -> Measurements:
         manifest, policy = self.run.manifest, self.policy
         confidence = look_confidence(policy.confidence_level if policy else 0.95, manifest.last_look, manifest.n_looks)
-        return measure(
-            self._evidence, Rigour(confidence, bool(policy and policy.allow_approximate_methods)), self._pairing
-        )
+        rigour = Rigour(confidence, bool(policy and policy.allow_approximate_methods))
+        return measure(self._evidence, rigour, self._pairing, self._corrections)
+
+    @cached_property
+    def draws(self) -> dict[str, Draw]:
+        """The run's draws for labelling, by criterion."""
+        criteria = self.run.manifest.measurement.criteria
+        return {each.name: draw for each in criteria if (draw := self._book.draw(self.run.id, each.version))}
 
     def decisions(self, measured: Measurements) -> list[Decision]:
         if self.policy is None:
@@ -62,12 +71,15 @@ class Assessment:
             time_ordered=self.run.manifest.time_ordered or bool(baseline and baseline.manifest.time_ordered),
             no_baseline=baseline is None,
             signed_off=bool(self._signoffs),
-            doubts=self.doubts,
         )
-        return [
-            decide_rule(rule, measured.find(rule.metric, rule.scope, rule.compares), self.policy, circumstances)
-            for rule in self.policy.rules
-        ]
+        decisions = []
+        for rule in self.policy.rules:
+            doubts = [*self.doubts.get(rule.metric, ()), *(doubt.reason for doubt in self._judge_doubts(rule))]
+            metric = measured.find(rule.metric, rule.scope, rule.compares)
+            decisions.append(
+                decide_rule(rule, metric, self.policy, replace(circumstances, doubts={rule.metric: doubts}))
+            )
+        return decisions
 
     def result(self, measured: Measurements | None = None, decided: Run | None = None) -> Result:
         """`decided` is the run with its final status, where it was still running when it was measured."""
@@ -119,6 +131,26 @@ class Assessment:
     def _evidence(self) -> Evidence:
         return Evidence(self.run.manifest, self.run.parts(with_content=False))
 
+    @property
+    def _book(self) -> LabelBook:
+        return LabelBook(self.store.files)
+
+    @cached_property
+    def _corrections(self) -> dict[str, Correction]:
+        found = {
+            each.name: Correction.of(self._evidence, each, draw, self._book.labels(each.name, drawn_only=True))
+            for each in self.run.manifest.measurement.criteria
+            if (draw := self.draws.get(each.name))
+        }
+        return {name: correction for name, correction in found.items() if correction}
+
+    def _judge_doubts(self, rule: Rule) -> list[Doubt]:
+        """Labels correct a criterion's own interval. Counts, comparisons and combined metrics read the verdicts."""
+        assert self.policy
+        corrected = rule.kind == "interval_threshold" and rule.metric in self._corrections
+        criteria = definitions(self.run.manifest.measurement)[rule.metric].criteria
+        return [doubt for each in criteria for doubt in doubts_about(self._book, each, self.policy, corrected)]
+
     @cached_property
     def _pairing(self) -> Pairing | None:
         if not (baseline := self._baseline_run):
@@ -136,7 +168,13 @@ class Assessment:
             whole = paired.pairs(definition).differences() if paired else read(self._evidence, definition)
             return whole.take(self._evidence.slices[rule.scope]) if rule.scope else whole
 
-        message = explain(decision, metric, self.run.id, self.baseline.name if self.baseline else None)
+        judges = dict(reversed(self._judge_doubts(rule)))
+        message = explain(decision, metric, self.run.id, self.baseline.name if self.baseline else None, judges)
         advisable = metric and decision.state == "INSUFFICIENT_EVIDENCE" and not self.run.manifest.stop_reason
-        advice = advise(rule, decision, metric, definition, values) if metric and advisable else None
+        advice = None
+        if metric and advisable:
+            corrected = metric.n_drawn is not None and decision.reasons == ["interval_overlaps_threshold"]
+            advice = (
+                more_labels(metric, self.run.id) if corrected else advise(rule, decision, metric, definition, values)
+            )
         return decision.model_copy(update={"message": message, "advice": advice})

@@ -1,22 +1,32 @@
 """All of a run's metrics, on the whole suite and on each slice, alone and against a baseline."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from nightgate.metrics.definitions import definitions
 from nightgate.metrics.evidence import Evidence
+from nightgate.metrics.labels import Correction
 from nightgate.metrics.pairing import Pairing
 from nightgate.metrics.summary import Rigour, summarise
 from nightgate.metrics.values import read
 from nightgate.records.results import Measurements, Metric
 
 
-def measure(evidence: Evidence, rigour: Rigour, pairing: Pairing | None = None) -> Measurements:
+def measure(
+    evidence: Evidence,
+    rigour: Rigour,
+    pairing: Pairing | None = None,
+    corrections: Mapping[str, Correction] | None = None,
+) -> Measurements:
     metrics: list[Metric] = []
     slices: list[Metric] = []
     for definition in definitions(evidence.manifest.measurement).values():
         values = read(evidence, definition)
-        metrics.append(summarise(definition, values, rigour))
-        slices += [summarise(definition, values.take(cases), rigour, scope) for scope, cases in evidence.slices.items()]
+        correction = (corrections or {}).get(definition.id)
+        metrics.append((correction.summarise if correction else summarise)(definition, values, rigour))
+        for scope, cases in evidence.slices.items():
+            of_slice = correction.take(cases).summarise if correction else summarise
+            slices.append(of_slice(definition, values.take(cases), rigour, scope))
     compared = _compare(evidence, pairing, rigour) if pairing else {}
     return Measurements(metrics=metrics, slices=slices, **compared, **evidence.totals.fields())
 

@@ -64,6 +64,7 @@ def metric_from(definition: Definition, values: Values, bounded: Bounded, rigour
         "drops_missing": definition.kind == "ranking",
         "excludes_by_definition": definition.excludes_by_definition,
         "lower_is_better": definition.lower_is_better,
+        "judge_opinion": any(criterion.model_judge for criterion in definition.criteria),
     }
     return Metric.model_validate(found | more)
 

@@ -39,6 +39,11 @@ class Metric(Record):
     drops_missing: bool = False
     excludes_by_definition: bool = False
     lower_is_better: bool = False
+    judge_opinion: bool = False
+    """It rests on a model judge's verdicts, which no labels correct."""
+    n_drawn: int | None = None
+    """Set where labels correct it: the cases drawn, and then those of them that are labelled."""
+    n_labelled: int | None = None
     paired: bool = False
     baseline_estimate: float | None = None
     candidate_estimate: float | None = None

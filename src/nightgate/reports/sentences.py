@@ -1,5 +1,8 @@
 """Why a rule came out as it did, in a plain sentence."""
 
+import shlex
+from collections.abc import Mapping
+
 from nightgate.decisions.rules import unknown_outcomes
 from nightgate.records.results import Decision, Metric
 from nightgate.reports import figures
@@ -9,23 +12,42 @@ _WITHHELD = {
     "unsupported_method": "{metric} has no admitted interval, so a person must judge it.",
     "unsupported_dependence_structure": "The cases depend on one another in a way that the method cannot allow for.",
     "approximate_method_not_permitted": "Only an approximate interval exists, and allow_approximate_methods is off.",
-    "evaluator_retired": "The judge behind {metric} was retired. Run again with a current one.",
+    "evaluator_retired": "The judge {judge} was retired in this version. Run again with a current one.",
     "no_observations": "No case was observed for {metric}.",
     "missingness_exceeds_policy": "More cases are missing than the rule's max_missing_fraction allows.",
     "missingness_unbounded": "This method drops missing cases. Say how many may be missing with max_missing_fraction.",
     "exclusions_exceed_policy": "Too many cases were excluded ({exclusions}) for the rest to speak for the suite.",
     "insufficient_support": "Too few cases were observed, for the rule's min_support or for its slice.",
+    "evaluator_not_validated": "This version of the judge {judge} has not been checked against labels. Label a sample "
+    "with `nightgate review {run} --criterion {judge}`, then run `nightgate evaluators validate {judge}`.",
+    "evaluator_below_policy_bar": "The labels do not show that the judge {judge} meets minimum_evaluator_agreement. "
+    "`nightgate evaluators validate {judge}` says whether it needs more labels or a better rubric.",
+    "workspace_cannot_decide": "The workspace has no policy for this project, or cannot read the evidence.",
+    "execution_not_verified": "The policy needs a registered runner's signature on the run, and it has none.",
+    "ppi_not_verified": "The labels that correct {metric} come from a sample that the workspace did not draw.",
     "no_baseline": "No run has the tag '{baseline}' yet. Set it with `nightgate tag RUN {baseline}`.",
     "interval_unavailable": "These cases give no interval for {metric}.",
     "interval_unbounded": "The interval is open on the side that the rule needs: too few cases, or too many missing.",
 }
 
 
-def explain(decision: Decision, metric: Metric | None, run_id: str, baseline: str | None) -> str:
-    withheld = [_WITHHELD[reason] for reason in decision.reasons if reason in _WITHHELD]
+def explain(
+    decision: Decision,
+    metric: Metric | None,
+    run_id: str,
+    baseline: str | None,
+    judges: Mapping[str, str] | None = None,
+) -> str:
+    """`judges` names the judge that a reason is about."""
+    left_out = exclusions(metric) if metric else ""
+    names = {"metric": decision.metric, "run": run_id, "baseline": baseline, "exclusions": left_out}
+    withheld = [
+        _WITHHELD[reason].format(**names, judge=shlex.quote((judges or {}).get(reason, decision.metric)))
+        for reason in decision.reasons
+        if reason in _WITHHELD
+    ]
     if withheld or metric is None:
-        left_out = exclusions(metric) if metric else ""
-        return " ".join(withheld).format(metric=decision.metric, run=run_id, baseline=baseline, exclusions=left_out)
+        return " ".join(withheld)
     if decision.max_failures is not None:
         return _of_count(decision, metric)
     subject = f"The change in {metric.id}" if metric.paired else metric.id
@@ -37,6 +59,15 @@ def explain(decision: Decision, metric: Metric | None, run_id: str, baseline: st
         return f"{found}, and none of that interval is {needed}."
     missing = f" {figures.counted(metric.n_missing, 'missing case')} widened it." if metric.n_missing else ""
     return f"{found}. The cases do not show whether it is {needed}.{missing}"
+
+
+def more_labels(metric: Metric, run_id: str) -> str:
+    """Advice on a corrected metric, whose width comes mostly from its draw."""
+    if metric.n_labelled != metric.n_drawn:
+        return f"Finish the draw with `nightgate review {run_id} --criterion {shlex.quote(metric.id)}`."
+    if metric.n_drawn == metric.n_eligible:
+        return "Every case is labelled, so only more cases would narrow the interval."
+    return "A larger draw would narrow the interval. A run has only one, so make a new run; the labels carry over."
 
 
 def requirement(decision: Decision, metric: Metric) -> str:

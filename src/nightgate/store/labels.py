@@ -1,0 +1,68 @@
+"""Labels, draws, validations and retirements. They lie beside the runs, and are only ever added to."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+
+from nightgate.errors import StoreError
+from nightgate.jsontext import digest
+from nightgate.records.labels import Act, Draw, Label, Retirement, Validation
+from nightgate.store.files import Files
+from nightgate.store.ledger import now
+
+A = TypeVar("A", bound=Act)
+
+
+@dataclass(frozen=True)
+class LabelBook:
+    files: Files
+
+    def add(self, criterion: str, labels: Sequence[Label]) -> None:
+        """All of them or none."""
+        self._append(f"labels/{digest(criterion)}", labels)
+
+    def labels(self, criterion: str, drawn_only: bool = False) -> dict[str, Label]:
+        """The latest for each key."""
+        found = self._read(f"labels/{digest(criterion)}", Label)
+        return {label.key: label for label in found if label.drawn or not drawn_only}
+
+    def record_draw(self, draw: Draw) -> Draw:
+        """The draw that counts, which is an earlier one if the run has one for this judge version."""
+        if not self.draw(draw.run_id, draw.version):
+            self._append(f"draws/{draw.run_id}/{draw.version}", [draw])
+        return self.draw(draw.run_id, draw.version) or draw
+
+    def draw(self, run_id: str, version: str) -> Draw | None:
+        return next(iter(self._read(f"draws/{run_id}/{version}", Draw)), None)
+
+    def record_validation(self, validation: Validation) -> None:
+        self._append(f"validations/{validation.version}", [validation])
+
+    def validation(self, version: str) -> Validation | None:
+        return next(reversed(self._read(f"validations/{version}", Validation)), None)
+
+    def retire(self, retirement: Retirement) -> None:
+        self._append(f"retirements/{retirement.version}", [retirement])
+
+    def retirement(self, version: str) -> Retirement | None:
+        return next(iter(self._read(f"retirements/{version}", Retirement)), None)
+
+    def _append(self, folder: str, acts: Sequence[Act]) -> None:
+        content = f"[{','.join(act.model_dump_json() for act in acts)}]"
+        self.files.write(f"{folder}/{now()}-{secrets.token_hex(4)}.json", content.encode())
+
+    def _read(self, folder: str, kind: type[A]) -> list[A]:
+        """Oldest first."""
+        names, found = sorted(self.files.names(folder)), list[A]()
+        if names:
+            reader = TypeAdapter(list[kind])  # type: ignore[valid-type]
+        for name in names:
+            try:
+                found += reader.validate_json(self.files.read(f"{folder}/{name}") or b"")
+            except ValueError:
+                place = self.files.locate(f"{folder}/{name}")
+                raise StoreError(f"{place} is damaged", fix="Restore the file.") from None
+        return found
