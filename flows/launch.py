@@ -9,6 +9,7 @@ from nightgate.errors import NightgateError
 from nightgate.records.results import Result
 from nightgate.server.connection import connected
 from nightgate.tasks.opening import Prepared
+from nightgate.tasks.stopping import Brake, Stop
 
 
 class Progress(NamedTuple):
@@ -23,6 +24,20 @@ class Launch:
     """Set by the flow once calls begin."""
     result: Result | None = None
     error: Exception | None = None
+    stop: Stop | None = None
+    brake: Brake | None = None
+
+    def attach(self, brake: Brake) -> None:
+        """For the flow, once it has something to stop."""
+        self.brake = brake
+        if self.stop:
+            brake.pull(self.stop)
+
+    def cancel(self, reason: str) -> None:
+        """From any thread, at any time."""
+        self.stop = Stop("CANCELLED", reason)
+        if self.brake:
+            self.brake.pull(self.stop)
 
 
 _current: ContextVar[Launch | None] = ContextVar("launch", default=None)

@@ -11,8 +11,13 @@ from nightgate.records.request import RunRequest
 
 def refuse_if_changed(manifest: Manifest, project: Document) -> None:
     origin = manifest.origin
-    if origin is None:
-        return
+    fix = f"Make a new run with `nightgate run`, or decide that one as stored with `nightgate gate {manifest.id}`."
+    if origin is None or not origin.dataset_file:
+        raise UsageError(
+            f"the latest run, {manifest.id}, was {'made from Python' if origin else 'imported'} "
+            f"and does not speak for {project.path.name}",
+            fix=fix,
+        )
     setup = Setup.of(RunRequest(system_version=origin.system_version, vars=origin.vars), project, None)
     if origin.system != setup.system_digest():
         changed = "system has"
@@ -27,7 +32,4 @@ def refuse_if_changed(manifest: Manifest, project: Document) -> None:
         changed = "dataset has"
     else:
         return
-    raise UsageError(
-        f"the {changed} changed since {manifest.id}",
-        fix=f"Make a new run with `nightgate run`, or decide that one as stored with `nightgate gate {manifest.id}`.",
-    )
+    raise UsageError(f"the {changed} changed since {manifest.id}", fix=fix)

@@ -27,6 +27,8 @@ class Setup:
     store: Store
     environment: Mapping[str, str] | None = None
     """Where `${NAME}` is looked up, if not in the process's environment."""
+    unversioned: frozenset[str] = frozenset()
+    """Criteria whose code has neither a file nor a version, so that no earlier run's judgments are reused."""
 
     @classmethod
     def load(cls, request: RunRequest) -> Self:
