@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -14,6 +14,21 @@ from nightgate.records.rows import Judgment, Sample
 from nightgate.settings import Name, Settings
 
 Judge = Callable[[Sample], Awaitable[Judgment]]
+
+
+class PinnedJudge(NamedTuple):
+    """A judge that learnt, as it connected, which revision of its model is served."""
+
+    judge: Judge
+    revision: str
+
+    def __call__(self, sample: Sample) -> Awaitable[Judgment]:
+        return self.judge(sample)
+
+
+def pinned(version: str, judge: Judge | None) -> str:
+    """An evaluator's version, covering what its judge learnt."""
+    return identify([version, judge.revision]) if isinstance(judge, PinnedJudge) else version
 
 
 class Evaluator(Settings):

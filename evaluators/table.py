@@ -1,6 +1,17 @@
 """Every type of evaluator that a project file can name."""
 
-from nightgate.evaluators import agents, matching, numbers, patterns, prediction, python, retrieval, schemas
+from nightgate.evaluators import (
+    agents,
+    classifier,
+    matching,
+    numbers,
+    patterns,
+    prediction,
+    python,
+    retrieval,
+    rubrics,
+    schemas,
+)
 from nightgate.evaluators.base import Evaluator
 
 EVALUATORS: dict[str, type[Evaluator]] = {
@@ -23,4 +34,7 @@ EVALUATORS: dict[str, type[Evaluator]] = {
     "agent_tool_sequence": agents.ToolSequence,
     "agent_max_steps": agents.MaxSteps,
     "python": python.PythonEvaluator,
+    "rubric_judge": rubrics.RubricJudge,
+    "groundedness_judge": rubrics.GroundednessJudge,
+    "model_classifier": classifier.ModelClassifier,
 }

@@ -1,8 +1,11 @@
 """What a run remembers of an evaluator: enough to measure and decide without it."""
 
-from typing import Literal
+from typing import Any, Final, Literal
 
+from nightgate.paths import lookup
 from nightgate.settings import Settings
+
+CONTEXT: Final = "context/v1"
 
 
 class Criterion(Settings):
@@ -18,3 +21,9 @@ class Criterion(Settings):
     excludes_by: Literal["reference", "output"] | None = None
     """Set where the metric leaves cases out by definition: recall by their reference, precision by their output."""
     model_judge: bool = False
+
+
+def passages(artifacts: Any) -> Any:
+    """What reached the system's model, without the passages that the artifact lists as dropped."""
+    context = lookup(artifacts, CONTEXT)
+    return context.get("items", context) if isinstance(context, dict) else context
