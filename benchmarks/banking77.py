@@ -68,7 +68,7 @@ def main(data):
             metric = json.loads(timed([NIGHTGATE, "inspect", "--json"], folder, codes=(0,)).output)["metrics"][0]
             independent = accuracy_score(intents, model.predict(messages))
             print(
-                f"{run.output}{run.seconds:.1f} s; accuracy {metric['estimate']:.6f}, by scikit-learn {independent:.6f}\n"
+                f"{run.output}{run.seconds:.1f} s; {metric['estimate']:.6f} against scikit-learn's {independent:.6f}\n"
             )
             assert metric["n_observed"] == len(messages)
             assert abs(metric["estimate"] - independent) < 1e-12

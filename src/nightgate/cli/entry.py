@@ -16,6 +16,7 @@ from nightgate import __version__
 from nightgate.cli import (
     deciding,
     deploying,
+    housekeeping,
     importing,
     judging,
     reading,
