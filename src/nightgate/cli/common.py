@@ -17,6 +17,7 @@ from nightgate.reports.text import plain_lines
 if TYPE_CHECKING:
     from nightgate.records.results import Result
     from nightgate.reports.terminal import Screen
+    from nightgate.store.project import Store
 
 
 def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -53,6 +54,13 @@ html_option = output_option("--html", help="Also write the HTML report.")
 content_option = click.option(
     "--include-content", is_flag=True, help="Put inputs, references and outputs in the HTML report."
 )
+
+
+def report_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For a command that decides a run in a store. It hands them on to `deliver`."""
+    return markdown_option(junit_option(html_option(content_option(command))))
+
+
 config_option = click.option("--config", "-c", metavar="FILE", help="The project file, if not nightgate.yaml here.")
 policy_option = click.option(
     "--policy", metavar="FILE", help="The policy, if not release.yaml beside the project file."
@@ -137,4 +145,20 @@ def write_reports(
         except OSError as error:
             # Nobody asked for it, and a container often has the variable without the file.
             note(f"Left out the step summary: cannot write {step_summary}: {error.strerror}")
+    return code
+
+
+def deliver(
+    store: "Store", result: "Result", as_json: bool, comparing: bool = False, *, include_content: bool, **paths: Any
+) -> int:
+    """Write the reports and print the result, and give the exit code."""
+
+    def page() -> str:
+        from nightgate.reports.html import report
+
+        return report(store, result, comparing, include_content)
+
+    # Files first: whoever reads standard output may close it early.
+    code = write_reports(result, **paths, page=page, comparing=comparing)
+    show_result(result, as_json, comparing)
     return code

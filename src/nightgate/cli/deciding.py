@@ -1,5 +1,7 @@
 """Commands that decide stored runs: `gate`, `compare`, `plan`, `signoff` and `tag`."""
 
+from typing import Any
+
 import click
 
 from nightgate.cli import common
@@ -10,8 +12,9 @@ from nightgate.cli import common
 @common.config_option
 @common.policy_option
 @common.baseline_option
+@common.report_options
 @common.json_option
-def gate(run: str, config: str | None, policy: str | None, baseline: str | None, as_json: bool) -> int:
+def gate(run: str, config: str | None, policy: str | None, baseline: str | None, as_json: bool, **reports: Any) -> int:
     """Decide a policy on a stored run, with no new call.
 
     RUN is an id, a unique prefix or suffix of one, `latest`, `latest~N` or a tag.
@@ -21,7 +24,7 @@ def gate(run: str, config: str | None, policy: str | None, baseline: str | None,
 
     project = find_project(config)
     assessment = stored.gate_assessment(project, run, stored.require_policy(policy, project), baseline)
-    return common.show_result(assessment.result(), as_json)
+    return common.deliver(assessment.store, assessment.result(), as_json, **reports)
 
 
 @click.command(epilog=common.example("compare latest latest~1 --policy compare.yaml"))
@@ -30,8 +33,11 @@ def gate(run: str, config: str | None, policy: str | None, baseline: str | None,
 @common.config_option
 @common.policy_option
 @common.no_gate_option
+@common.report_options
 @common.json_option
-def compare(candidate: str, baseline: str, config: str | None, policy: str | None, no_gate: bool, as_json: bool) -> int:
+def compare(
+    candidate: str, baseline: str, config: str | None, policy: str | None, no_gate: bool, as_json: bool, **reports: Any
+) -> int:
     """Compare two stored runs case by case, and decide the policy."""
     from nightgate.assessment import stored
     from nightgate.config import locate
@@ -40,8 +46,8 @@ def compare(candidate: str, baseline: str, config: str | None, policy: str | Non
     policy_file = None if no_gate else locate.find_policy(policy, project)
     if policy_file is None and not no_gate:
         locate.refuse_ungated_ci()
-    result = stored.comparison_assessment(project, candidate, baseline, policy_file).result()
-    return common.show_result(result, as_json, comparing=True)
+    assessment = stored.comparison_assessment(project, candidate, baseline, policy_file)
+    return common.deliver(assessment.store, assessment.result(), as_json, comparing=True, **reports)
 
 
 @click.command(epilog=common.example("plan", "plan latest --policy compare.yaml --baseline latest~1"))

@@ -1,12 +1,16 @@
 """`nightgate run`."""
 
+from typing import Any
+
 import click
 
 from nightgate.cli import common
 from nightgate.cli.progress import progress_bar
 
 
-@click.command(epilog=common.example("run", "run --baseline production --fresh --json"))
+@click.command(
+    epilog=common.example("run", "run --baseline production --fresh --json", "run --junit junit.xml --html report.html")
+)
 @common.config_option
 @common.policy_option
 @common.baseline_option
@@ -15,6 +19,7 @@ from nightgate.cli.progress import progress_bar
 @common.fresh_option
 @common.no_gate_option
 @click.option("--estimate", is_flag=True, help="Only say how many calls the run would make, and their cost.")
+@common.report_options
 @common.json_option
 def run(
     config: str | None,
@@ -26,6 +31,7 @@ def run(
     no_gate: bool,
     estimate: bool,
     as_json: bool,
+    **reports: Any,
 ) -> int:
     """Send the suite through the system, and decide the policy."""
     if policy and no_gate:
@@ -58,4 +64,4 @@ def run(
     launch = Launch(Prepared.of(setup))
     with progress_bar(lambda: launch.progress and launch.progress()):
         result = run_flow(launch, common.note)
-    return common.show_result(result, as_json)
+    return common.deliver(setup.store, result, as_json, **reports)

@@ -3,11 +3,12 @@
 The colours read on white and on black alike, for pages whose theme is unknown. A style sheet can replace them.
 """
 
+from collections.abc import Sequence
 from html import escape
 
 from nightgate.records.results import Decision, Metric
 from nightgate.reports import figures
-from nightgate.reports.scale import axis_of, scale_of
+from nightgate.reports.scale import Axis, axis_of, scale_of
 from nightgate.reports.terminal import describe
 from nightgate.reports.text import plain
 from nightgate.reports.trend import Series
@@ -24,7 +25,7 @@ def rule_chart(decision: Decision, metric: Metric | None) -> str:
     begin, end = 0 if low is None else scale.limits[0], 1 if high is None else scale.limits[-1]
     zone = {"x": _across(begin), "width": f"{max(end - begin, 0) * 92:.1f}%", "y": 16, "height": 20}
     marks = [_tag("rect", **zone, fill=_COLOURS["PASS"], opacity=0.16), _line(0, 1, 26, 26, opacity=0.45)]
-    marks.append(_line(scale.lower, scale.upper, 26, 26, "currentColor", stroke_width=6))
+    marks.append(_line(scale.lower, scale.upper, 26, 26, "currentColor", stroke_width=6, opacity=0.7))
     for share, limit in zip(scale.limits, (each for each in (low, high) if each is not None), strict=True):
         marks += [_line(share, share, 14, 38, stroke_width=2), _text(share, 10, figures.threshold(metric, limit))]
     if scale.estimate is not None:
@@ -35,6 +36,23 @@ def rule_chart(decision: Decision, metric: Metric | None) -> str:
     else:
         marks += [_text(scale.lower, 50, bounds[0]), _text(scale.upper, 50, bounds[1])]
     return _svg(marks, 300, 54, _COLOURS[decision.state], f"{figures.estimate(metric)} {figures.interval(metric)}")
+
+
+def row_chart(metric: Metric, peers: Sequence[Metric]) -> str:
+    """For a row of a table. A metric's peers share its axis, and a difference is drawn against zero."""
+    if metric.estimate is None or metric.method is None:
+        return ""
+    values = [value for each in peers if each.id == metric.id for value in (each.lower, each.estimate, each.upper)]
+    if metric.paired:
+        axis = axis_of([sign * value for value in values if value for sign in (-1, 1)], metric.range)
+    else:
+        axis = Axis(*metric.range) if metric.range else axis_of([0, *values], None)
+    lower = 0 if metric.lower is None else axis.share(metric.lower)
+    upper = 1 if metric.upper is None else axis.share(metric.upper)
+    marks = [_line(0, 1, 8, 8, opacity=0.35), *([_line(0.5, 0.5, 0, 16)] if metric.paired else [])]
+    marks.append(_line(lower, upper, 8, 8, "currentColor", stroke_width=4, opacity=0.6))
+    marks.append(_tag("circle", cx=_across(axis.share(metric.estimate)), cy=8, r=4, fill="currentColor"))
+    return _svg(marks, 160, 16, _BLUE, figures.interval(metric))
 
 
 def trend_chart(series: Series) -> str:

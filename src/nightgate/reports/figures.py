@@ -47,6 +47,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def duration(milliseconds: float) -> str:
+    return f"{milliseconds / 1000:,.2f} s" if milliseconds >= 999.5 else f"{milliseconds:.3g} ms"
+
+
 def age(seconds: float) -> str:
     for length, unit in ((86400, "day"), (3600, "hour"), (60, "minute")):
         if seconds >= length:

@@ -1,6 +1,6 @@
 """A result's tables as rows of plain text, header first, for every format to lay out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nightgate.metrics.definitions import FIRST_ATTEMPT_OK
 from nightgate.records.results import Metric, Result
@@ -43,8 +43,8 @@ def difference_rows(differences: Sequence[Metric]) -> Rows:
         *(
             [
                 label(each),
-                _unsigned(each, each.baseline_estimate),
-                _unsigned(each, each.candidate_estimate),
+                unsigned(each, each.baseline_estimate),
+                unsigned(each, each.candidate_estimate),
                 f"{figures.estimate(each)} {figures.interval(each)}",
                 counts(each),
             ]
@@ -67,22 +67,50 @@ def counts(metric: Metric) -> str:
         parts = [f"{metric.n_observed - metric.n_failed + metric.n_failed_and_missing}/{metric.n_observed} passed"]
     else:
         parts = [f"{metric.n_observed:,} {'paired' if metric.paired else 'observed'}"]
-    if metric.n_gains or metric.n_losses:
-        parts.append(f"{metric.n_gains:,} better, {metric.n_losses:,} worse")
     if metric.n_missing:
         parts.append(f"{metric.n_missing:,} missing")
+    return ", ".join([*parts, *remarks(metric)])
+
+
+def remarks(metric: Metric) -> list[str]:
+    """What the four counts do not tell."""
+    parts = []
+    if metric.n_gains or metric.n_losses:
+        parts.append(f"{metric.n_gains:,} better, {metric.n_losses:,} worse")
     if metric.exclusions:
         parts.append(f"excluded: {sentences.exclusions(metric)}")
     if metric.n_flaky:
         parts.append(f"{metric.n_flaky:,} flaky")
     if metric.n_groups:
         parts.append(f"mean of {figures.counted(metric.n_groups, 'group mean')}")
-    return ", ".join(parts)
+    return parts
 
 
 def _title(metric: Metric) -> str:
     return "Slice" if metric.scope else "Metric"
 
 
-def _unsigned(difference: Metric, value: float | None) -> str:
+def unsigned(difference: Metric, value: float | None) -> str:
     return figures.figure(difference.model_copy(update={"paired": False, "estimate": value}), value)
+
+
+def usage(result: Result) -> list[tuple[str, str]]:
+    """Names and figures, of all that the run knows about its time and cost."""
+    facts = []
+    if latency := result.latency:
+        facts += [
+            ("Median latency", figures.duration(latency.median_ms)),
+            ("95th percentile", figures.duration(latency.p95_ms)),
+        ]
+    for name, reuse in (("Answers", result.cache.execution), ("Judgments", result.cache.judgment)):
+        facts.append((name, f"{reuse.miss:,} new, {reuse.hit:,} reused"))
+    return [*facts, *spending(result)]
+
+
+def spending(result: Result) -> Iterator[tuple[str, str]]:
+    for spender, spent in (("System", result.system_usage), ("Judges", result.judge_usage)):
+        tokens = ((spent.input_tokens, "in"), (spent.output_tokens, "out"))
+        parts = [f"{count:,} tokens {way}" for count, way in tokens if count]
+        parts += [f"${spent.cost_usd:,.4f}"] if spent.cost_usd else []
+        if parts:
+            yield spender, ", ".join(parts)

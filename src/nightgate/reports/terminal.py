@@ -91,12 +91,7 @@ def cache_line(result: Result) -> str:
 
 
 def spending(result: Result) -> Iterator[str]:
-    for spender, usage in (("System", result.system_usage), ("Judges", result.judge_usage)):
-        tokens = ((usage.input_tokens, "in"), (usage.output_tokens, "out"))
-        parts = [f"{count:,} tokens {way}" for count, way in tokens if count]
-        parts += [f"${usage.cost_usd:,.4f}"] if usage.cost_usd else []
-        if parts:
-            yield f"{spender}: {', '.join(parts)}"
+    return (f"{spender}: {spent}" for spender, spent in tables.spending(result))
 
 
 def describe(system: SystemRecord) -> str:
