@@ -27,6 +27,10 @@ class Store:
 
     @classmethod
     def open(cls, location: str, project: str) -> Self:
+        if "://" in location:
+            from nightgate.store.objects import ObjectFiles
+
+            return cls(ObjectFiles.at(location, folder_name(project)), project)
         return cls(LocalFiles(Path(location, folder_name(project))), project)
 
     def stamp(self) -> None:
