@@ -113,7 +113,7 @@ def show_result(result: "Result", as_json: bool, comparing: bool = False) -> int
     else:
         say(summary(result, screen(), comparing))
     for each in result.notes:
-        note(each)
+        note("\n".join(screen().wrap(each)) if sys.stdout.isatty() else each)
     return result.gate.exit_code
 
 

@@ -24,6 +24,14 @@ class CaseRecord:
     judgments: list[dict[str, Any]]
     outcome: Outcome
 
+    @property
+    def label(self) -> str:
+        """The outcome, but a case is not said to have passed where nothing could have failed it."""
+        judged = [each for each in self.judgments if each["status"] == "OK"]
+        if self.outcome != "passed" or any(each["score"] is None for each in judged):
+            return self.outcome
+        return "scored" if judged else "excluded"
+
     def document(self) -> dict[str, Any]:
         """JSON data, in which an absent reference stays absent."""
         calls = [

@@ -26,23 +26,24 @@ def rule_chart(decision: Decision, metric: Metric | None) -> str:
     zone = {"x": _across(begin), "width": f"{max(end - begin, 0) * 92:.1f}%", "y": 16, "height": 20}
     marks = [_tag("rect", **zone, fill=_COLOURS["PASS"], opacity=0.16), _line(0, 1, 26, 26, opacity=0.45)]
     marks.append(_line(scale.lower, scale.upper, 26, 26, "currentColor", stroke_width=6, opacity=0.7))
-    for share, limit in zip(scale.limits, (each for each in (low, high) if each is not None), strict=True):
-        marks += [_line(share, share, 14, 38, stroke_width=2), _text(share, 10, figures.threshold(metric, limit))]
+    signs = (">", "<") if decision.paired else ("≥", "≤")
+    named = [
+        f"{sign} {figures.threshold(metric, at)}" for sign, at in zip(signs, (low, high), strict=True) if at is not None
+    ]
+    marks += [_line(share, share, 14, 38, stroke_width=2) for share in scale.limits]
+    marks += _labels(scale.limits, named, 10, ", ")
     if scale.estimate is not None:
         marks.append(_tag("circle", cx=_across(scale.estimate), cy=26, r=6, fill="currentColor"))
-    bounds = figures.bounds(metric)
-    if scale.upper - scale.lower < 0.25:
-        marks.append(_text((scale.lower + scale.upper) / 2, 50, " to ".join(bounds)))
-    else:
-        marks += [_text(scale.lower, 50, bounds[0]), _text(scale.upper, 50, bounds[1])]
+    marks += _labels([scale.lower, scale.upper], figures.bounds(metric), 50, " to ")
     return _svg(marks, 300, 54, _COLOURS[decision.state], f"{figures.estimate(metric)} {figures.interval(metric)}")
 
 
 def row_chart(metric: Metric, peers: Sequence[Metric]) -> str:
-    """For a row of a table. A metric's peers share its axis, and a difference is drawn against zero."""
+    """For a row of a table. Rates share an axis, as do a metric's slices, and a difference is drawn against zero."""
     if metric.estimate is None or metric.method is None:
         return ""
-    values = [value for each in peers if each.id == metric.id for value in (each.lower, each.estimate, each.upper)]
+    alike = (each for each in peers if each.id == metric.id or each.kind == metric.kind == "rate")
+    values = [value for each in alike for value in (each.lower, each.estimate, each.upper)]
     if metric.paired:
         axis = axis_of([sign * value for value in values if value for sign in (-1, 1)], metric.range)
     else:
@@ -67,11 +68,10 @@ def trend_chart(series: Series) -> str:
 
     marks = [_line(0, 0.86, y, y, opacity=0.25) for y in (8, 76)]
     labelled: list[float] = []
-    named = [(limit, figures.threshold(series.metric, limit)) for limit in series.limits]
-    for value, name in [*named, *((end, figures.figure(series.metric, end)) for end in axis)]:
+    for value in [*series.limits, *axis]:
         if all(abs(height(value) - other) > 11 for other in labelled):
             labelled.append(height(value))
-            marks.append(_text(1, height(value) + 4, name))
+            marks.append(_text(1, height(value) + 4, figures.threshold(series.metric, value)))
     marks += [_line(0, 0.86, height(limit), height(limit), stroke_dasharray="4 3") for limit in series.limits]
     previous = None
     for index, run, metric in known:
@@ -99,6 +99,13 @@ def _svg(marks: list[str], width: int, height: int, colour: str, label: str) -> 
 
 def _line(x1: float, x2: float, y1: float, y2: float, stroke: str = _GREY, **more: object) -> str:
     return _tag("line", x1=_across(x1), x2=_across(x2), y1=y1, y2=y2, stroke=stroke, **more)
+
+
+def _labels(shares: Sequence[float], texts: Sequence[str], y: float, joint: str) -> list[str]:
+    """Two that would overlap become one."""
+    if shares[-1] - shares[0] < 0.3:
+        return [_text((shares[0] + shares[-1]) / 2, y, joint.join(texts))]
+    return [_text(share, y, text) for share, text in zip(shares, texts, strict=True)]
 
 
 def _text(share: float, y: float, text: str) -> str:

@@ -8,7 +8,10 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
-from nightgate.records.criteria import Criterion
+from nightgate.metrics.definitions import Definition
+from nightgate.metrics.evidence import Evidence
+from nightgate.metrics.values import read
+from nightgate.records.manifest import Measurement
 from nightgate.records.tables import CASES, table_of
 from nightgate.reports import spreadsheet
 from nightgate.reports.cases import CaseRecord, case_records
@@ -32,18 +35,16 @@ _COLUMNS = {
 def case_table(run: Run) -> pa.Table:
     """In the suite's order. Content is JSON text. Each criterion has a value, null unless observed, and a reason."""
     measurement, columns = run.manifest.measurement, dict(_COLUMNS)
-    for criterion in measurement.criteria:
-        name = f"criterion.{criterion.name}" if criterion.name in columns else criterion.name
-        columns |= {name: pa.float64(), f"{name}.reason": pa.string()}
-    schema = pa.schema(columns)
-    tables, positions = [schema.empty_table()], []
-    for part in run.parts():
-        records = case_records(part, run.manifest)
-        tables.append(
-            table_of([[*_row(each, measurement.criteria, measurement.replicates)] for each in records], schema)
-        )
-        positions += part.cases["position"].to_pylist()
-    return pa.concat_tables(tables).take(pa.array(sorted(range(len(positions)), key=positions.__getitem__), pa.int64()))
+    names = [f"criterion.{each.name}" if each.name in columns else each.name for each in measurement.criteria]
+    schema = pa.schema(columns | {f"{name}.reason": pa.string() for name in names})
+    rows = ([[*_row(each, measurement)] for each in case_records(part, run.manifest)] for part in run.parts())
+    table = pa.concat_tables(table_of(each, schema) for each in rows)
+    evidence = Evidence(run.manifest, run.parts(with_content=False))
+    for name, criterion in zip(names, measurement.criteria, strict=True):
+        values = read(evidence, Definition(criterion.name, criterion.kind, criterion.range, (criterion,)))
+        column = pa.array(values.low, mask=~values.observed | (values.excluded != 0))
+        table = table.add_column(table.column_names.index(f"{name}.reason"), name, column)
+    return table.take(evidence.cases["position"].to_numpy().argsort())
 
 
 def write_csv(table: pa.Table, file: TextIO) -> None:
@@ -70,9 +71,9 @@ def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
     return (row for batch in table.to_batches(1000) for row in batch.to_pylist())
 
 
-def _row(record: CaseRecord, criteria: list[Criterion], replicates: int) -> Iterator[Any]:
-    calls = sorted(record.executions, key=lambda call: call["replicate"])
-    yield from (record.case["id"], record.outcome, *(record.case[name] for name in _OF_CASE))
+def _row(record: CaseRecord, measurement: Measurement) -> Iterator[Any]:
+    calls, replicates = sorted(record.executions, key=lambda call: call["replicate"]), measurement.replicates
+    yield from (record.case["id"], record.label, *(record.case[name] for name in _OF_CASE))
     for name in ("output", "artifacts"):
         texts = [call[name] for call in calls]
         yield None if not any(texts) else texts[0] if replicates == 1 else f"[{','.join(t or 'null' for t in texts)}]"
@@ -80,14 +81,10 @@ def _row(record: CaseRecord, criteria: list[Criterion], replicates: int) -> Iter
     latencies, costs = ([call[name] for call in calls if call[name] is not None] for name in ("latency_ms", "cost_usd"))
     yield round(fmean(latencies), 3) if latencies else None
     yield sum(costs) if costs else None
-    for criterion in criteria:
-        judgments = [each for each in record.judgments if each["criterion"] == criterion.name]
-        values = [
-            each["passed" if criterion.kind == "rate" else "score"] for each in judgments if each["status"] == "OK"
-        ]
-        whole = sum(each["status"] != "ERROR" for each in judgments) == replicates
-        yield fmean(values) if values and whole else None
-        yield _explanation(judgments, "cause", "reason")
+    for criterion in measurement.criteria:
+        yield _explanation(
+            [each for each in record.judgments if each["criterion"] == criterion.name], "cause", "reason"
+        )
 
 
 def _explanation(rows: list[dict[str, Any]], *names: str) -> str | None:

@@ -47,7 +47,7 @@ def list_cases(run: Run, baseline: Run | None, with_content: bool) -> Listing:
     for record in _records(run, wanted, with_content):
         row = {
             **_texts(record.case, ("id", "input", "expected", "metadata"), longest),
-            "outcome": record.outcome,
+            "outcome": record.label,
             "change": changes.get(record.case["id"]),
             "calls": _calls(record, longest),
             "before": before.pop(_identity(record), None),

@@ -1,5 +1,6 @@
 """Where an interval and its threshold fall on an axis, for every picture of a rule."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -18,8 +19,12 @@ class Axis(NamedTuple):
 def axis_of(values: Iterable[float | None], bounds: tuple[float, float] | None) -> Axis:
     """One that holds the values with room to spare, within the bounds."""
     points = [each for each in values if each is not None] or [0.0]
-    room = (max(points) - min(points)) * 0.2 or abs(points[0]) * 0.2 or 1.0
+    room = max((max(points) - min(points)) * 0.15, abs(points[0]) * 1e-3, 1e-9) if any(points) else 1.0
     start, end = min(points) - room, max(points) + room
+    # Round ends make labels that are easy to read.
+    step = 10 ** math.floor(math.log10((end - start) / 2))
+    start, end = math.floor(start / step) * step, math.ceil(end / step) * step
+    start = max(start, 0) if min(points) > 0 else start
     return Axis(max(start, bounds[0]), min(end, bounds[1])) if bounds else Axis(start, end)
 
 

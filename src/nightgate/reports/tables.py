@@ -81,6 +81,12 @@ def remarks(metric: Metric) -> list[str]:
         parts.append(f"excluded: {sentences.exclusions(metric)}")
     if metric.n_flaky:
         parts.append(f"{metric.n_flaky:,} flaky")
+    if metric.drops_missing and metric.n_missing:
+        parts.append("the interval leaves out missing cases")
+    if metric.judge_opinion:
+        parts.append("a judge's opinion")
+    if metric.n_drawn is not None:
+        parts.append(f"corrected by {metric.n_labelled or 0:,} of {figures.counted(metric.n_drawn, 'label')} drawn")
     if metric.n_groups:
         parts.append(f"mean of {figures.counted(metric.n_groups, 'group mean')}")
     return parts
@@ -88,6 +94,12 @@ def remarks(metric: Metric) -> list[str]:
 
 def _title(metric: Metric) -> str:
     return "Slice" if metric.scope else "Metric"
+
+
+def direction(metric: Metric) -> str:
+    """Of a difference whose whole interval is on one side of zero."""
+    above, below = (metric.lower or 0) > 0, (metric.upper or 0) < 0
+    return "" if not metric.paired or above == below else "worse" if above == metric.lower_is_better else "better"
 
 
 def unsigned(difference: Metric, value: float | None) -> str:

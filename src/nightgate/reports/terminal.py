@@ -8,7 +8,7 @@ import click
 
 from nightgate.records.manifest import SystemRecord
 from nightgate.records.results import Decision, Metric, Result
-from nightgate.reports import figures, sentences, tables
+from nightgate.reports import figures, sentences, tables, verdict
 from nightgate.reports.scale import scale_of
 from nightgate.reports.text import plain
 
@@ -21,7 +21,7 @@ COLOURS = {
     "WARN": "yellow",
     "MANUAL_REVIEW": "magenta",
 }
-_MOST_SLICES, _MOST_ERRORS = 12, 10
+_MOST_SLICES, _MOST_ERRORS, _NARROWEST_COLUMN = 12, 10, 24
 
 
 @dataclass(frozen=True)
@@ -41,24 +41,28 @@ class Screen:
         )
 
     def table(self, rows: tables.Rows, most: int | None = None) -> Iterator[str]:
-        """Aligned columns. A last column with no room moves to a line of its own."""
+        """Aligned columns. In a narrow terminal a row takes several lines."""
         if not rows:
             return
         shown = [[plain(cell) for cell in row] for row in rows[: most and most + 1]]
-        widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+        widths = [max(map(len, column)) + 2 for column in zip(*shown, strict=True)]
         yield ""
-        for index, row in enumerate(shown):
-            start = "".join(cell.ljust(width + 2) for cell, width in zip(row[:-1], widths, strict=False))
-            if index == 0:
-                fits = len(start) + len(row[-1]) <= self.width
-                yield click.style(start + row[-1] if fits else start.rstrip(), bold=True)
-            elif len(start) + len(row[-1]) <= self.width:
-                yield (start + row[-1]).rstrip()
-            else:
-                yield start.rstrip()
-                yield from self.wrap(row[-1], 4)
+        yield from (click.style(line, bold=True) for line in self._row(shown[0], widths))
+        yield from (line for row in shown[1:] for line in self._row(row, widths))
         if len(rows) > len(shown):
             yield f"... and {len(rows) - len(shown):,} more; --json has them all"
+
+    def _row(self, cells: list[str], widths: list[int], indent: int = 0) -> Iterator[str]:
+        start = " " * indent + "".join(map(str.ljust, cells[:-1], widths))
+        if len(start) > self.width + 2 and len(cells) > 1:
+            yield from self.wrap(cells[0], indent)
+            yield from self._row(cells[1:], widths[1:], 2)
+        elif len(start) + min(widths[-1] - 2, _NARROWEST_COLUMN) <= self.width:
+            first, *others = [*self.wrap(cells[-1], len(start))] or [""]
+            yield from ((start + first.lstrip()).rstrip(), *others)
+        else:
+            yield start.rstrip()
+            yield from self.wrap(cells[-1], 2)
 
 
 def summary(result: Result, screen: Screen, comparing: bool = False) -> Iterator[str]:
@@ -74,6 +78,8 @@ def summary(result: Result, screen: Screen, comparing: bool = False) -> Iterator
     for decision in result.decisions:
         yield from _rule(decision, result.metric_of(decision), screen)
     yield ""
+    if len(result.decisions) > 1:
+        yield from screen.wrap(verdict.because(result))
     yield click.style(gate_line(result), fg=COLOURS.get(result.gate.action or ""), bold=True)
     if not comparing:
         yield cache_line(result)
@@ -115,10 +121,16 @@ def _comparison(result: Result, screen: Screen) -> Iterator[str]:
 
 def _rule(decision: Decision, metric: Metric | None, screen: Screen) -> Iterator[str]:
     colour = COLOURS[decision.state]
-    scope = f" on {decision.scope}" if decision.scope else ""
-    yield ""
+    name, reasons = plain(verdict.rule_name(decision)), ", ".join(decision.reasons)
     state = click.style(decision.state, fg=colour, bold=True)
-    yield f"{state}  {plain(decision.rule + scope)}  {click.style(', '.join(decision.reasons), dim=True)}"
+    yield ""
+    if len(f"{decision.state}  {name}  {reasons}") <= screen.width:
+        yield f"{state}  {name}  {click.style(reasons, dim=True)}"
+    else:
+        first, *others = screen.wrap(name, len(decision.state) + 2)
+        yield f"{state}  {first.lstrip()}"
+        yield from screen.wrap(" ".join(each.strip() for each in others), 2)
+        yield from (click.style(line, dim=True) for line in screen.wrap(reasons, 2))
     if metric:
         yield from _picture(decision, metric, screen)
     yield from screen.wrap(decision.message, 2)
@@ -139,4 +151,4 @@ def _picture(decision: Decision, metric: Metric, screen: Screen) -> Iterator[str
         cells[round(scale.estimate * last)] = click.style(dot, fg=COLOURS[decision.state])
     for limit in scale.limits:
         cells[round(limit * last)] = click.style(across, bold=True)
-    yield f"  {''.join(cells)}{legend}"
+    yield f"  {''.join(cells)}{legend if last + 3 + len(legend) <= screen.width else ''}"

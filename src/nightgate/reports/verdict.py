@@ -3,11 +3,15 @@
 from collections import Counter
 
 from nightgate.records.results import Decision, Result
-from nightgate.reports import figures
 
 _HEADLINES = {"ALLOW": "Allowed", "WARN": "Allowed with warnings", "BLOCK": "Blocked", None: "Not gated"}
 # Worst first, as the exit codes rank them.
-_STATES = {"FAIL": "failed", "MANUAL_REVIEW": "for a person to review", "INSUFFICIENT_EVIDENCE": "undecided"}
+_STATES = {
+    "FAIL": ("failed", "failed"),
+    "MANUAL_REVIEW": ("needs a person's review", "need a person's review"),
+    "INSUFFICIENT_EVIDENCE": ("lacks the evidence to pass", "lack the evidence to pass"),
+    "PASS": ("passed", "passed"),
+}
 
 
 def headline(result: Result) -> str:
@@ -23,21 +27,17 @@ def because(result: Result) -> str:
     if not result.decisions:
         return f"{partial}There is no policy, so this only measures."
     tally, total = Counter(decision.state for decision in result.decisions), len(result.decisions)
-    phrases = {**_STATES, "PASS": "passed"}
-    if len(tally) == 1 and (only := result.decisions[0].state) in ("PASS", "FAIL"):
+    phrases = {state: words[tally[state] > 1] for state, words in _STATES.items() if tally[state]}
+    if len(phrases) == 1:
         subject = {1: "The one rule", 2: "Both rules"}.get(total, f"All {total:,} rules")
-        return f"{partial}{subject} {phrases[only]}."
-    parts = [f"{tally[state]:,} {phrases[state]}" for state in sorted(tally, key=_rank)]
-    return f"{partial}{figures.counted(total, 'rule')}: {', '.join(parts)}."
+        return f"{partial}{subject} {phrases.popitem()[1]}."
+    *others, last = (f"{tally[state]:,} {phrase}" for state, phrase in phrases.items() if state != "PASS")
+    return f"{partial}Of {total:,} rules, {', '.join(others)}{' and ' if others else ''}{last}."
 
 
 def worst_first(result: Result) -> list[Decision]:
-    return sorted(result.decisions, key=lambda decision: _rank(decision.state))
+    return sorted(result.decisions, key=lambda decision: list(_STATES).index(decision.state))
 
 
 def rule_name(decision: Decision) -> str:
     return f"{decision.rule} on {decision.scope}" if decision.scope else decision.rule
-
-
-def _rank(state: str) -> int:
-    return [*_STATES, "PASS"].index(state)

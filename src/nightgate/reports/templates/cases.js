@@ -1,6 +1,6 @@
 // The case browser. Users' text only ever becomes text nodes.
 const PAGE = 50;
-const KINDS = ["worse", "better", "failed", "error", "unfinished", "passed", "not_run"];
+const KINDS = ["worse", "better", "failed", "error", "unfinished", "passed", "scored", "excluded", "not_run"];
 const cases = JSON.parse(document.getElementById("case-data").textContent);
 const form = document.querySelector("#cases form");
 const list = document.getElementById("list");
@@ -51,25 +51,30 @@ function answers(title, calls, others) {
       field(heading, call.output, others?.[index]?.output) ?? element("h4", "", heading),
       call.error && element("p", "alert", [call.error, call.detail].filter(Boolean).join(": ")),
       element("ul", "verdicts", verdicts),
-      field("Artifacts", call.artifacts),
+      call.artifacts && element("details", "", element("summary", "muted", "Artifacts"), field("", call.artifacts)),
     ];
   });
   return element("div", "", calls.length ? shown : [element("h4", "", title), "No call finished."]);
 }
 
 function row(each) {
-  const gist = [each.calls.find((call) => call.error)?.error, ...failures(each)].filter(Boolean).join(", ");
-  const preview = element("span", "preview", each.input?.slice(0, 200));
+  const scores = each.calls[0]?.verdicts.filter(([, word]) => !isNaN(word)).map(([name, word]) => `${name} ${word}`);
+  const faults = [each.calls.find((call) => call.error)?.error, ...failures(each)].filter(Boolean);
+  const gist = (faults.length ? faults : (scores ?? []).slice(0, 3)).join(", ");
+  const values = each.input?.slice(0, 300).match(/"(?:[^"\\]|\\.)*"?:?|[^"{}[\],]+/g) ?? [];
+  const said = values.filter((token) => !token.endsWith('":')).map((token) => token.replace(/^"|"$/g, ""));
+  const preview = element("span", "preview", unescaped(said.join(" · ")));
   const name = element("b", "", each.id);
   const summary = element("summary", "", badge(each.outcome), name, each.change && badge(each.change));
-  summary.append(element("span", "gist", gist), preview);
+  summary.append(element("span", "", gist), preview);
   const details = element("details", "case", summary);
   const fill = () => {
-    const asked = [field("Input", each.input), field("Expected", each.expected), field("Metadata", each.metadata)];
-    const sides = each.before
-      ? [answers("Baseline", each.before, each.calls), answers("Candidate", each.calls, each.before)]
-      : [answers("Output", each.calls)];
-    details.append(element("div", "sides", asked), element("div", "sides", sides));
+    const sides = (...columns) => details.append(element("div", "sides", columns));
+    const input = element("div", "", field("Input", each.input), field("Metadata", each.metadata));
+    const asked = each.input === undefined ? [] : [input, field("Expected", each.expected)];
+    if (!each.before) return sides(asked, answers("Output", each.calls));
+    sides(asked);
+    sides(answers("Baseline", each.before, each.calls), answers("Candidate", each.calls, each.before));
   };
   details.addEventListener("toggle", fill, { once: true });
   return details;
