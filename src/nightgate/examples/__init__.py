@@ -10,6 +10,7 @@ EXAMPLES: dict[str, str] = {
     "http": "The tutorial: an HTTP service in two versions, one blocked and one allowed",
     "rag": "Retrieval and answers, with hit rate, reciprocal rank, slices and a latency quantile",
     "classifier": "A binary model, with accuracy, precision, recall, Brier score, ROC AUC and slices",
+    "judge": "Open-ended replies under a rubric judge that must earn trust, with an offline stand-in provider",
 }
 
 
@@ -21,7 +22,7 @@ def write_example(name: str, folder: Path) -> list[Path]:
     files = {
         folder / path.relative_to(source): path.read_bytes()
         for path in sorted(source.rglob("*"))
-        if path.suffix in (".py", ".yaml", ".jsonl")
+        if path.suffix in (".py", ".yaml", ".jsonl", ".md")
     }
     if taken := [str(path) for path in files if os.path.lexists(path)]:
         raise UsageError(f"this would overwrite {', '.join(taken)}", fix="Name a new folder: nightgate init FOLDER")
