@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from nightgate.server import private
 from tests.support.project import Project
+from tests.support.service import Service
 
 os.environ.update(
     DO_NOT_TRACK="1",
@@ -52,3 +53,10 @@ def pytest_configure(config):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def echo():
+    """A service that answers with its input's `say`."""
+    with Service(lambda request: {"label": request.json["say"]}) as service:
+        yield service

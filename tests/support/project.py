@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow.parquet as pq
 import yaml
 
 from nightgate.cli.entry import run_command
@@ -89,6 +90,11 @@ class Project:
 
     def policy(self, *rules, **settings):
         self.write("release.yaml", {"rules": list(rules), **settings})
+
+    def stored_text(self):
+        """Every file of the store, with Parquet decompressed."""
+        for path in filter(Path.is_file, self.folder.glob(".nightgate/**/*")):
+            yield str(pq.read_table(path).to_pylist()) if path.suffix == ".parquet" else path.read_text()
 
     def run(self, *arguments):
         """In this process, which is ten times as quick."""

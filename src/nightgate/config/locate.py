@@ -11,7 +11,7 @@ from nightgate.errors import UsageError
 from nightgate.files.documents import Document
 from nightgate.records.manifest import Measurement
 from nightgate.settings import Name, Settings, Text
-from nightgate.store.project import Store
+from nightgate.store.project import Store, is_tag
 
 _PROJECT_FILES = ("nightgate.yaml", "nightgate.yml", "oloproof.yaml", "oloproof.yml")
 _POLICY_FILES = ("release.yaml", "release.yml")
@@ -69,6 +69,8 @@ def read_policy(document: Document, measurement: Measurement) -> Policy:
     policy = document.validate(Policy)
     for misfit in misfits(policy, measurement):
         raise document.error(*misfit)
+    if policy.promote and not is_tag(policy.promote):
+        raise document.error(("promote",), f"'{policy.promote}' cannot be a tag", "Use a name such as production.")
     return policy
 
 

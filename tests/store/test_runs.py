@@ -1,0 +1,79 @@
+import errno
+import json
+import shutil
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from nightgate.store.project import Store
+from nightgate.store.retention import expired
+from tests.support.project import cases
+
+
+def folder_of(project, outcome):
+    return project.folder / ".nightgate/sample/runs" / outcome.json["run_id"]
+
+
+def test_a_run_outlives_the_cache_and_opens_in_pandas(project, echo):
+    echo.handler = lambda request: {"label": "yes", "big": 2**53 + 1, "odd": "\ud800"}
+    outcome = project.setup(cases(20), echo.url).run("run", "--json")
+    shutil.rmtree(project.folder / ".nightgate/sample/cache")
+    assert project.run("gate", "--json").json == outcome.json
+    folder = folder_of(project, outcome)
+    sizes = {
+        name: len(pd.read_parquet(folder / name))
+        for name in ("cases", "judgments", "metrics.parquet", "decisions.parquet")
+    }
+    assert sizes == {"cases": 20, "judgments": 20, "metrics.parquet": 2, "decisions.parquet": 1}
+    assert json.loads(pd.read_parquet(folder / "executions").output[0]) == echo.handler(None)
+
+
+def test_a_damaged_or_newer_run_is_an_error_that_names_it(project, echo):
+    folder = folder_of(project, project.setup(cases(20), echo.url).run("run", "--json"))
+    path = folder / "judgments/0000.parquet"
+    path.write_bytes(path.read_bytes()[:100])
+    damaged = project.run("gate")
+    assert (damaged.code, str(path) in damaged.err) == (5, True)
+    path.unlink()
+    assert project.run("gate").code != 0
+    (folder / "run.json").write_text('{"format": 99}')
+    assert "newer Nightgate" in project.run("gate").err
+
+
+def test_on_a_full_disk_writing_names_the_path_and_reading_works(project, echo, monkeypatch):
+    project.setup(cases(20), echo.url).run("run")
+
+    def full(path, *arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    for writer in ("write_bytes", "mkdir"):
+        monkeypatch.setattr(Path, writer, full)
+    failed = project.run("run", "--fresh")
+    assert (failed.code, f"cannot write {project.folder}/.nightgate" in failed.err) == (5, True)
+    assert [project.run(*each).code for each in (["gate"], ["runs"], ["inspect", "--failures"])] == [0, 0, 0]
+
+
+def test_prune_keeps_tagged_runs_and_their_baselines(project, echo):
+    project.setup(cases(20), echo.url)
+    ids = [project.run("run", "--json", *more).json["run_id"] for more in ([], [], ["--baseline", "latest"], [])]
+    project.run("tag", ids[2], "prod")
+    assert project.run("prune", "--older-than", "1h", "--json").json["cache_files"] == 0
+    time.sleep(0.01)
+    planned = project.run("prune", "--older-than", "0s", "--dry-run", "--json").json
+    assert len(project.run("runs", "--json").json["runs"]) == 4
+    assert project.run("prune", "--older-than", "0s", "--json").json == planned | {"dry_run": False}
+    assert planned["runs"] == [ids[0], ids[3]]
+    assert project.run("gate", "prod").code == 0
+    assert not [path for path in project.folder.glob(".nightgate/*/cache/**/*") if path.is_file()]
+    assert project.run("prune", "--older-than", "30").code == 2
+
+
+def test_prune_leaves_a_running_run_and_its_cache(project, echo):
+    project.setup(cases(5), echo.url).run("run")
+    store, found = Store.open(str(project.folder / ".nightgate"), "sample"), []
+    echo.handler = lambda request: found.append(expired(store, datetime.now(UTC))) or {"label": "yes"}
+    project.write("cases.jsonl", cases(6))
+    project.run("run")
+    assert found == [([store.get("latest~1").id], [])]

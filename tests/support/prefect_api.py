@@ -1,0 +1,36 @@
+"""What the private Prefect server holds, read through its API."""
+
+import json
+
+import httpx
+
+from nightgate.server import private
+from tests.support.project import eventually
+
+
+def api(path, body=None):
+    address = private.running()
+    method, auth = "GET" if body is None else "POST", tuple(address.auth.split(":"))
+    reply = httpx.request(method, f"{address.url}/api{path}", json=body, auth=auth, timeout=60, trust_env=False)
+    return reply.raise_for_status().json()
+
+
+def flow_run(project, run_id):
+    (manifest,) = project.folder.glob(f".nightgate/*/runs/{run_id}/run.json")
+    return api(f"/flow_runs/{json.loads(manifest.read_text())['flow_run_id']}")
+
+
+def task_states(flow_run_id):
+    """By task name. The server records them a moment after the run."""
+
+    def recorded():
+        tasks = api("/task_runs/filter", {"flow_runs": {"id": {"any_": [flow_run_id]}}})
+        states = {task["name"]: task["state_name"] for task in tasks}
+        settled = states.get("decide the gate") and not {"Pending", "Running"} & set(states.values())
+        return settled and states
+
+    return eventually(recorded)
+
+
+def database_bytes():
+    return b"".join(path.read_bytes() for path in private.home().glob("prefect.db*"))
