@@ -1,29 +1,39 @@
 """The one flow that every run goes through, from the command line, the SDK, a deployment or a workspace."""
 
+from collections.abc import Callable
 from typing import Any
 
 from prefect import State, flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from nightgate.flows.launch import current_launch
+from nightgate.config.setup import Setup
+from nightgate.flows.launch import Launch, current_launch
 from nightgate.flows.mapping import TASKS_AT_ONCE, run_batches
-from nightgate.flows.states import failure_state, final_state
+from nightgate.flows.states import failure_state, final_state, finish_cancelling
 from nightgate.flows.supervision import supervised
 from nightgate.records.request import RunRequest
+from nightgate.records.states import FLOW_NAME
 from nightgate.tasks.steps import aggregate, decide
 
-
-@flow(
-    name="nightgate",
+gate_flow = flow(
+    name=FLOW_NAME,
     retries=0,
     persist_result=False,
     task_runner=ThreadPoolTaskRunner(max_workers=TASKS_AT_ONCE),
+    on_cancellation=[finish_cancelling],
 )
+
+
+@gate_flow
 def evaluate(request: RunRequest) -> State[Any]:
     """Send a suite through a system, judge the outputs, and end in the state of the gate."""
-    launch = current_launch()
+    return run_gate(current_launch(), lambda: Setup.load(request))
+
+
+def run_gate(launch: Launch, load: Callable[[], Setup]) -> State[Any]:
+    """The flow's steps. `load` is called unless the launch comes prepared."""
     try:
-        with supervised(request, launch) as (job, looks, baseline):
+        with supervised(launch, load) as (job, looks, baseline):
             # Without early stopping there is one look, at the whole suite.
             for look, batches in enumerate(looks):
                 finished = run_batches(job, batches)

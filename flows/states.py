@@ -2,31 +2,42 @@
 
 from typing import Any, Final
 
-from prefect import State
+from prefect import State, get_client
+from prefect.client.schemas.objects import FlowRun
 from prefect.states import Cancelled, Completed, Failed
 
 from nightgate.errors import UsageError
 from nightgate.records.results import Result
+from nightgate.records.states import BLOCKED, REFUSED, STATE_OF_ACTION
 from nightgate.reports.terminal import gate_line
 from nightgate.tasks.stopping import Stop
 
-_NAMES: Final = {"ALLOW": "Allowed", "WARN": "Warned", None: "Measured"}
-PASSING: Final = frozenset(_NAMES.values())
+PASSING: Final = frozenset(STATE_OF_ACTION.values())
+
+
+def verdict(result: Result) -> str:
+    unpassed = [f"{each.rule}: {each.state}" for each in result.decisions if each.state != "PASS"]
+    return "; ".join(filter(None, [gate_line(result), result.stop_reason, *unpassed]))
 
 
 def final_state(result: Result | None) -> State[Any]:
     if result is None:
         return Failed(message="The run ended without a decision.")
-    unpassed = [f"{each.rule}: {each.state}" for each in result.decisions if each.state != "PASS"]
-    message = "; ".join(filter(None, [gate_line(result), result.stop_reason, *unpassed, result.run_id]))
+    message = f"{verdict(result)}; {result.run_id}"
     if result.status == "CANCELLED":
         return Cancelled(message=message)
     if result.status == "RUN_ERROR":
         return Failed(message=message)
     if result.gate.action == "BLOCK":
-        return Failed(name="Blocked", message=message)
-    return Completed(name=_NAMES[result.gate.action], message=message)
+        return Failed(name=BLOCKED, message=message)
+    return Completed(name=STATE_OF_ACTION[result.gate.action], message=message)
 
 
 def failure_state(error: Exception) -> State[Any]:
-    return Failed(name="Refused" if isinstance(error, UsageError) else "Failed", message=Stop.after(error).reason)
+    return Failed(name=REFUSED if isinstance(error, UsageError) else "Failed", message=Stop.after(error).reason)
+
+
+def finish_cancelling(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
+    """A cancel that comes as the run ends makes Prefect refuse the gate's state, and leave the run Cancelling."""
+    with get_client(sync_client=True) as client:
+        client.set_flow_run_state(flow_run.id, Cancelled(message="Cancelled as it ended."))

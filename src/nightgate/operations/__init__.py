@@ -1,0 +1,1 @@
+"""Running a project as a Prefect deployment, and starting one from elsewhere."""

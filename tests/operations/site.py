@@ -1,0 +1,91 @@
+"""A deployed project, with the service that it tests and the webhook that it posts to."""
+
+import contextlib
+import os
+import signal
+import threading
+import uuid
+
+from prefect.client.schemas.filters import ArtifactFilter, DeploymentFilter
+from prefect.client.schemas.sorting import FlowRunSort
+
+from tests.support.project import Project, cases, eventually, finish
+from tests.support.service import Service
+
+FLOOR = {"id": "floor", "metric": "correct", "min": 0.7}
+PRIVATE_WORDS = "words-of-a-customer"
+HOOK_PATH = "/services/T0/very-secret-path"
+
+
+class Site:
+    """Of its 20 cases, the first `right` are answered correctly, and all from `hang_from` on wait for `release`."""
+
+    def __init__(self, folder, client, stack):
+        self.client, self.name = client, f"site-{uuid.uuid4().hex[:8]}"
+        self.service = stack.enter_context(Service(self._answer))
+        self.hook = stack.enter_context(Service(lambda request: {}))
+        self.release = threading.Event()
+        self.project, self.elsewhere = Project(folder / "project"), Project(folder / "elsewhere")
+        rows = [row | {"input": row["input"] | {"text": PRIVATE_WORDS}} for row in cases(20)]
+        variables = {"slot": {"pattern": "[a-z]+", "default": "main"}}
+        self.project.setup(rows, self.service.url + "/{{vars.slot}}", project=self.name, vars=variables)
+        self.project.configure(concurrency={"system": 20})
+        self.reset()
+        stack.callback(self._undeploy)
+
+    def _answer(self, request):
+        if request.json["n"] >= self.hang_from:
+            self.release.wait(60)
+        return {"label": "yes" if request.json["n"] < self.right else "no", "echo": PRIVATE_WORDS}
+
+    def _undeploy(self):
+        self.release.set()
+        for deployment in self.client.read_deployments(deployment_filter=DeploymentFilter(name={"like_": self.name})):
+            self.client.delete_deployment(deployment.id)
+
+    def reset(self):
+        self.release.set()
+        self.right, self.hang_from, self.release = 20, 20, threading.Event()
+        self.project.policy(FLOOR)
+        self.service.requests.clear()
+
+    @property
+    def calls(self):
+        return len(self.service.requests)
+
+    @property
+    def deployment(self):
+        return self.client.read_deployment_by_name(f"nightgate/{self.name}")
+
+    def trigger(self, *options):
+        return self.elsewhere.run("trigger", self.name, "--timeout", 100, *options)
+
+    def start_hanging(self, *options, where=None):
+        """A process whose run has 15 answers and waits for the other 5."""
+        self.hang_from = 15
+        process = (where or self.elsewhere).start(*(options or ("trigger", self.name, "--json")))
+        eventually(lambda: self.calls == 20, 100)
+        return process
+
+    def flow_runs(self):
+        """Newest first, without those still to come."""
+        runs = self.client.read_flow_runs(sort=FlowRunSort.EXPECTED_START_TIME_DESC)
+        return [run for run in runs if f"project:{self.name}" in run.tags and run.state_type != "SCHEDULED"]
+
+    def artifacts(self, flow_run, kind):
+        wanted = ArtifactFilter(flow_run_id={"any_": [flow_run.id]}, type={"any_": [kind]})
+        return self.client.read_artifacts(artifact_filter=wanted)
+
+    def post_about(self, words):
+        return eventually(lambda: next((each for each in self.hook.requests if words in each.json["text"]), None))
+
+
+@contextlib.contextmanager
+def running(process):
+    """Stop a process that `Project.start` made, and show what it said."""
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
+        print(*finish(process), sep="\n")

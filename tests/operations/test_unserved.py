@@ -1,0 +1,144 @@
+"""A deployment that nothing serves: refusals, and the ways in which waiting can end."""
+
+import contextlib
+from datetime import UTC, datetime
+
+import httpx
+import pytest
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import ArtifactCreate
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+from prefect.states import Cancelled, Completed, Crashed, Failed, Late, Running
+
+from nightgate.operations.waiting import Waiter, start
+from nightgate.records.manifest import SystemRecord
+from nightgate.records.results import Gate, Result
+from tests.operations.site import HOOK_PATH, Site
+from tests.support.project import cases
+from tests.support.service import HANG_UP, Response, Service
+
+POOL = "without-workers"
+PARAMETERS = {"system_version": None, "vars": {}, "fresh": False}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, client):
+    with contextlib.ExitStack() as stack:
+        site = Site(tmp_path_factory.mktemp("unserved"), client, stack)
+        site.project.configure(
+            schedule={"cron": "0 2 1 1 *", "timezone": "Asia/Tokyo"},
+            notify={"webhook": site.hook.url + HOOK_PATH, "when": ["late"], "late_after": "10s"},
+        )
+        deployed = site.project.run("deploy", "--pool", POOL, "--cron", "0 3 1 1 *")
+        assert "Schedule: 0 3 1 1 * (Asia/Tokyo)" in deployed.out, deployed.err
+        # Begun here, so that the other tests pass the time.
+        site.overdue = start(client, site.name, {})
+        client.set_flow_run_state(site.overdue, Late())
+        yield site
+
+
+def end(site, key, state, gate=None, attempt=1):
+    """Play the part of the run that `trigger --idempotency-key KEY` will join."""
+    flow_run_id = start(site.client, site.name, PARAMETERS, key)
+    site.client.set_flow_run_state(flow_run_id, Running(), force=True)
+    if gate:
+        result = Result(
+            run_id="run_1",
+            project="p",
+            system=SystemRecord(name="p"),
+            status="DECIDED",
+            completeness="COMPLETE",
+            started_at=datetime.now(UTC),
+            n_cases=1,
+            metrics=[],
+            gate=Gate(action=gate[0], exit_code=gate[1]),
+        )
+        data = {"attempt": attempt, "result": result.model_dump(mode="json")}
+        site.client.create_artifact(ArtifactCreate(type="result", flow_run_id=flow_run_id, data=data))
+    site.client.set_flow_run_state(flow_run_id, state, force=True)
+    return flow_run_id
+
+
+@pytest.mark.parametrize(
+    ("state", "gate", "attempt", "ci", "code"),
+    [
+        (Completed(name="Allowed"), ("ALLOW", 0), 1, "true", 0),
+        (Completed(name="Allowed"), None, 1, "", 5),
+        (Completed(name="Allowed"), ("ALLOW", 0), 0, "", 5),
+        (Completed(name="Allowed"), ("BLOCK", 1), 1, "", 1),
+        (Completed(), ("ALLOW", 0), 1, "", 5),
+        (Failed(name="Allowed"), ("ALLOW", 0), 1, "", 5),
+        (Cancelled(), ("ALLOW", 0), 1, "", 5),
+        (Crashed(), ("BLOCK", 3), 1, "", 5),
+        (Completed(name="Measured"), (None, 0), 1, "", 0),
+        (Completed(name="Measured"), (None, 0), 1, "true", 2),
+    ],
+)
+def test_exit_0_needs_a_state_that_allows_and_its_decision(site, request, monkeypatch, state, gate, attempt, ci, code):
+    monkeypatch.setenv("CI", ci)
+    end(site, request.node.name, state, gate, attempt)
+    assert site.trigger("--idempotency-key", request.node.name).code == code
+
+
+def test_a_key_joins_a_run_only_with_the_same_parameters(site):
+    one, again, other = (start(site.client, site.name, {"system_version": each}, "key") for each in "aab")
+    assert one == again != other
+
+
+@pytest.mark.parametrize(("option", "words"), [("--timeout", "did not end"), ("--pickup-timeout", "nothing started")])
+def test_running_out_of_time_is_exit_5_and_cancels_the_run(site, option, words):
+    outcome = site.trigger(option, 0.3, "--idempotency-key", option)
+    assert (outcome.code, words in outcome.err) == (5, True)
+    assert site.client.read_flow_run(start(site.client, site.name, PARAMETERS, option)).state_name == "Cancelled"
+
+
+def test_an_outage_is_survived(site, server):
+
+    def relay(request):
+        if request.number <= 4:
+            return HANG_UP if request.number % 2 else Response(status=500)
+        headers = {name: request.headers[name] for name in ("authorization", "content-type") if name in request.headers}
+        reply = httpx.request(request.method, server.ui_url + request.target, content=request.body, headers=headers)
+        return Response(reply.content, reply.status_code)
+
+    notes, flow_run_id = [], end(site, "outage", Completed(name="Allowed"), ("ALLOW", 0))
+    with (
+        Service(relay) as proxy,
+        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
+        SyncPrefectClient(f"{proxy.url}/api", auth_string=server.password) as client,
+    ):
+        assert Waiter(client, flow_run_id, notes.append).wait(60).gate.exit_code == 0
+    assert notes == ["The Prefect API does not answer. Still trying."]
+
+
+def test_an_unknown_deployment_or_a_secret_var_is_exit_2(site):
+    unknown = site.elsewhere.run("trigger", site.name + "x")
+    assert (unknown.code, f"Did you mean '{site.name}'?" in unknown.err) == (2, True)
+    secret = site.trigger("--var", "slot=https://me:hunter22@example.com")
+    assert (secret.code, "hunter22" in secret.err) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "words"),
+    [
+        ({"dataset": "absent.jsonl"}, [], "absent.jsonl"),
+        ({"system": {"callable": "absent:answer"}}, [], "absent"),
+        ({}, ["--cron", "nightly"], "not a cron schedule"),
+        ({}, ["--cron", "0 2 * * *", "--timezone", "europe/paris"], "Europe/Paris"),
+        ({}, ["--timezone", "UTC"], "needs a schedule"),
+        ({"schedule": {"timezone": "UTC"}}, [], "either `cron` or `every`"),
+        ({"schedule": {"every": "1d"}, "vars": {"url": None}}, [], "no value for the var 'url'"),
+        ({"notify": {"webhook": "${UNSET_HOOK}"}}, [], "UNSET_HOOK is not set"),
+        ({"notify": {"webhook": "hooks.example.com/x"}}, [], "not an http"),
+        ({}, ["--repo", "https://me:hunter22@example.com/a.git"], "holds a credential"),
+    ],
+)
+def test_a_broken_project_is_not_deployed(site, project, settings, options, words):
+    project.setup(cases(2), site.service.url, **settings | {"project": f"{site.name}-broken"})
+    outcome = project.run("deploy", "--pool", POOL, *options)
+    assert (outcome.code, words in outcome.err) == (2, True), outcome.err
+    assert f"{site.name}-broken" not in [each.name for each in site.client.read_deployments()]
+
+
+def test_a_run_that_never_starts_is_posted(site):
+    assert "has not started" in site.post_about(str(site.overdue)).json["text"]
