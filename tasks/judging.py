@@ -69,7 +69,9 @@ def _judge_with(job: Job, batch: Batch, answers: pa.Table, evaluator: Evaluator,
         texts = list(zip(*(answers[name].to_pylist() for name in evaluator.reads), strict=True))
         keys = list(map(judgment_key, answers["input_key"].to_pylist(), texts))
         ledger = cache.judgments(job.run.files, criterion.version)
-        return Worksheet(ledger, job.run.id, keys, most_segments=most_segments), texts
+        started = int(job.run.manifest.started_at.timestamp() * 1e6)
+        not_before = started if criterion.name in job.setup.unversioned else 0
+        return Worksheet(ledger, job.run.id, keys, not_before, most_segments), texts
 
     session = job.session
     if isinstance(evaluator, Check):

@@ -23,5 +23,7 @@ def execute_key(context: object, parameters: dict[str, Any]) -> str:
 
 
 def judge_key(context: object, parameters: dict[str, Any]) -> str:
-    criteria = [[each.name, each.version] for each in parameters["job"].run.manifest.measurement.criteria]
-    return f"judge-{identify([criteria, parameters['executions'], parameters['batch'].content_digest])}"
+    job = parameters["job"]
+    criteria = [[each.name, each.version] for each in job.run.manifest.measurement.criteria]
+    this_run_only = job.run.id if job.setup.unversioned else None
+    return f"judge-{identify([criteria, parameters['executions'], parameters['batch'].content_digest, this_run_only])}"

@@ -11,6 +11,7 @@ from nightgate.assessment.baselines import Baseline, choose_baseline
 from nightgate.config.setup import Setup
 from nightgate.config.suite import Suite
 from nightgate.errors import UsageError
+from nightgate.evaluators.base import pinned
 from nightgate.jsontext import identify
 from nightgate.records.manifest import Manifest, Measurement, Origin, SystemRecord, new_run_id
 from nightgate.store.run import Run
@@ -77,7 +78,7 @@ def versioned(session: Session) -> Measurement:
     """With each evaluator's version covering the files that its code reads."""
     measurement = session.setup.project.measurement()
     criteria = [
-        each.model_copy(update={"version": sources.settle()})
+        each.model_copy(update={"version": pinned(sources.settle(), session.judges.get(each.name))})
         if (sources := session.judge_sources.get(each.name))
         else each
         for each in measurement.criteria

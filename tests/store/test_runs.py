@@ -45,11 +45,10 @@ def test_a_damaged_or_newer_run_is_an_error_that_names_it(project, echo):
 def test_on_a_full_disk_writing_names_the_path_and_reading_works(project, echo, monkeypatch):
     project.setup(cases(20), echo.url).run("run")
 
-    def full(path, *arguments, **options):
+    def full(path, content):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    for writer in ("write_bytes", "mkdir"):
-        monkeypatch.setattr(Path, writer, full)
+    monkeypatch.setattr(Path, "write_bytes", full)
     failed = project.run("run", "--fresh")
     assert (failed.code, f"cannot write {project.folder}/.nightgate" in failed.err) == (5, True)
     assert [project.run(*each).code for each in (["gate"], ["runs"], ["inspect", "--failures"])] == [0, 0, 0]

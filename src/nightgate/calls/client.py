@@ -12,7 +12,6 @@ from nightgate import __version__
 from nightgate.calls import retries, transport
 from nightgate.calls.context import CallContext
 from nightgate.calls.failures import CallFailed
-from nightgate.calls.limits import Spending, Throttle
 from nightgate.calls.replies import Reply
 from nightgate.calls.retries import RetryRules
 from nightgate.calls.settings import Budget, RateLimit, Tls
@@ -80,8 +79,7 @@ class Client:
         self._transport: httpx.AsyncBaseTransport | None = None
         self._locked_out = 0
         self._stopped: CallFailed | None = None
-        self.throttle = Throttle(rate_limit, context.share)
-        self.spending = Spending(subject, budget, context.share)
+        self.throttle, self.spending = context.limits(subject, rate_limit, budget)
 
     async def start(self, url: httpx.URL) -> None:
         """Prepare to call the origin of `url`, without connecting yet. Raises UsageError."""

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nightgate.calls.limits import Spending, Throttle, own_limits
+from nightgate.calls.settings import Budget, RateLimit
 from nightgate.errors import UsageError
 
 
@@ -17,8 +19,6 @@ class CallContext:
     """The project's folder."""
     concurrency: int = 1
     """The most calls that will be in flight at once. The caller enforces it."""
-    share: float = 1.0
-    """This process's part of the run's rate limit and budget."""
     vars: Mapping[str, str] = field(default_factory=dict)
     environment: Mapping[str, str] | None = None
     """Where `${NAME}` is looked up, if not in the process's environment."""
@@ -26,3 +26,5 @@ class CallContext:
     """The value of a Prefect Secret block. It blocks, so call it in a thread."""
     record_sources: Callable[[dict[str, str]], None] = lambda fingerprints: None
     """Told of project files that users' code has read, before the call that read them returns."""
+    limits: Callable[[str, RateLimit | None, Budget | None], tuple[Throttle, Spending]] = own_limits
+    """Gives a client its rate limit and budget, which several processes may share."""

@@ -1,7 +1,6 @@
-"""How fast, and how much, one process may call."""
+"""How fast, and how much, a run may call."""
 
 import asyncio
-import math
 from time import monotonic
 
 from nightgate.calls.settings import Budget, RateLimit
@@ -15,8 +14,8 @@ _UNCOUNTED_ANSWERS = 20
 class Throttle:
     """Spaces calls evenly, first come first served, and holds them all back when the service asks."""
 
-    def __init__(self, limit: RateLimit | None, share: float) -> None:
-        self._interval = limit.per / (limit.calls * share) * _SPACING if limit else 0.0
+    def __init__(self, limit: RateLimit | None) -> None:
+        self._interval = limit.per / limit.calls * _SPACING if limit else 0.0
         self._next = 0.0
         self._queue = asyncio.Lock()
 
@@ -35,8 +34,8 @@ class Throttle:
 class Spending:
     """Counts calls as they start, and tokens and money as answers arrive."""
 
-    def __init__(self, subject: str, budget: Budget | None, share: float) -> None:
-        self._subject, self._share = subject, share
+    def __init__(self, subject: str, budget: Budget | None) -> None:
+        self._subject = subject
         self._limits: dict[str, float] = budget.model_dump(exclude_none=True) if budget else {}
         self._spent = {"calls": 0.0, "tokens": 0.0, "usd": 0.0}
         self._uncounted = 0
@@ -44,8 +43,7 @@ class Spending:
     def check(self) -> None:
         """Raise BudgetReached unless another call may start."""
         for unit, limit in self._limits.items():
-            allowed = math.floor(limit * self._share + 1e-9) if unit == "calls" else limit * self._share
-            if self._spent[unit] >= allowed * (1 - 1e-12):
+            if self._spent[unit] >= limit * (1 - 1e-12):
                 raise BudgetReached(
                     f"the {self._subject}'s budget of {limit:,} {unit} is spent",
                     fix="Run again to go on from here, or raise the budget.",
@@ -65,3 +63,7 @@ class Spending:
         self._spent["usd"] += cost_usd or 0
         no_tokens = "tokens" in self._limits and input_tokens is None and output_tokens is None
         self._uncounted = self._uncounted + 1 if no_tokens or ("usd" in self._limits and cost_usd is None) else 0
+
+
+def own_limits(subject: str, rate: RateLimit | None, budget: Budget | None) -> tuple[Throttle, Spending]:
+    return Throttle(rate), Spending(subject, budget)

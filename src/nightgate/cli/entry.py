@@ -63,6 +63,8 @@ def nightgate() -> None:
 def main() -> NoReturn:
     # Imports make many objects that all stay. Collecting less often saves a fifth of start-up.
     gc.set_threshold(200_000, 20, 20)
+    # No command needs pandas, and pyarrow would spend a quarter of a second on importing it.
+    sys.modules["pandas"] = None  # type: ignore[assignment]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -54,6 +54,7 @@ def decide_rule(rule: Rule, metric: Metric | None, policy: Policy, circumstances
         kind=rule.kind,
         state=state,
         reasons=list(dict.fromkeys(reasons)),
+        blocks=state in policy.blocking,
         paired=rule.compares,
         passes_within=_passes_within(rule, metric),
         max_failures=rule.max_failures,

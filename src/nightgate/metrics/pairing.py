@@ -15,6 +15,7 @@ from nightgate.metrics.values import Values, read
 from nightgate.records.declared import Quantile
 from nightgate.records.manifest import Measurement
 from nightgate.records.results import Metric, Move
+from nightgate.records.tables import UNKNOWN_INPUT
 from nightgate.stats import methods, quantiles
 
 _MOST_MOVES = 10
@@ -111,6 +112,8 @@ class Pairing:
         same = np.ones(len(ours), dtype=bool)
         for key in ("input_key", "expected_key"):
             same &= np.asarray(pc.equal(ours[key].fill_null(""), theirs[key].fill_null("").take(partner.clip(0))))
+        for keys in (ours["input_key"], theirs["input_key"].take(partner.clip(0))):
+            same |= np.asarray(pc.starts_with(keys, UNKNOWN_INPUT))
         dropped = np.setdiff1d(np.arange(len(theirs)), partner, assume_unique=True)
         # A case with no partner borrows the first one's values, which its exclusion keeps from being read.
         self._ours = np.concatenate([np.arange(len(ours)), np.zeros_like(dropped)])

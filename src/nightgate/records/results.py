@@ -58,6 +58,8 @@ class Decision(Record):
     kind: str
     state: State
     reasons: list[str]
+    blocks: bool = False
+    """Whether the policy blocks on this state."""
     paired: bool = False
     passes_within: tuple[float | None, float | None] = (None, None)
     """Where the whole interval must lie."""

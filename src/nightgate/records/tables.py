@@ -56,6 +56,8 @@ JUDGMENTS = pa.schema(
         *_USAGE,
     ]
 )
+# Begins the input key of an imported case that came with an id and no content.
+UNKNOWN_INPUT = "unknown:"
 CONTENT_COLUMNS = frozenset({"input", "expected", "metadata", "output", "artifacts", "detail", "reason"})
 
 

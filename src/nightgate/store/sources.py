@@ -16,13 +16,13 @@ from nightgate.store.ledger import now
 
 class Sources:
     def __init__(self, files: Files, root: Path, declared: str, version: str | None = None) -> None:
-        self._files, self._root, self._declared, self._version = files, root, declared, version
+        self._files, self._root, self._declared, self.version = files, root, declared, version
         self._folder = f"sources/{declared}"
         self._known: dict[str, str] = {}
 
     def record(self, fingerprints: dict[str, str]) -> None:
         new = dict(fingerprints.items() - self._known.items())
-        if new and self._version:
+        if new and self.version:
             self._write(new)
         self._known |= new
 
@@ -32,22 +32,22 @@ class Sources:
         records = self._records()
         for version, pairs in records.items():
             if pairs and all(current(name) == recorded for name, recorded in pairs):
-                self._version, imported, self._known = version, self._known, dict(pairs)
+                self.version, imported, self._known = version, self._known, dict(pairs)
                 self.record(imported)
                 return version
-        self._version = identify([self._declared, self._known])
-        while self._version in records:
-            self._version = digest(self._version)
+        self.version = identify([self._declared, self._known])
+        while self.version in records:
+            self.version = digest(self.version)
         if self._known:
             self._write(self._known)
-        return self._version
+        return self.version
 
     def recorded(self) -> dict[str, str]:
         """The files that any process has seen this version read."""
-        return dict(self._records().get(self._version or "", []))
+        return dict(self._records().get(self.version or "", []))
 
     def _write(self, fingerprints: dict[str, str]) -> None:
-        name = f"{self._folder}/{now()}-{self._version}-{identify(fingerprints)}.json"
+        name = f"{self._folder}/{now()}-{self.version}-{identify(fingerprints)}.json"
         self._files.write(name, json.dumps(fingerprints).encode())
 
     def _records(self) -> dict[str, list[tuple[str, str]]]:

@@ -120,14 +120,14 @@ def test_a_service_that_allows_three_calls_a_second_sees_no_more_even_with_retri
 
 def test_a_process_takes_only_its_share_of_the_rate(service):
     before = time.monotonic()
-    call_all(service.url, range(4), {"concurrency": 4, "share": 0.1}, rate_limit={"calls": 6000, "per": "1m"})
+    call_all(service.url, range(4), {"concurrency": 4}, rate_limit={"calls": 600, "per": "1m"})
     assert service.requests[-1].time - before >= 0.3
 
 
-@pytest.mark.parametrize(("share", "calls"), [(1, 10), (1 / 3, 3)])
-def test_a_budget_in_calls_is_never_exceeded(service, share, calls):
+@pytest.mark.parametrize("calls", [10, 3])
+def test_a_budget_in_calls_is_never_exceeded(service, calls):
     service.handler = lambda request: Response(status=500 if request.number % 2 else 200, body=1)
-    results = call_all(service.url, range(30), {"concurrency": 16, "share": share}, budget={"calls": 10})
+    results = call_all(service.url, range(30), {"concurrency": 16}, budget={"calls": calls})
     assert len(service.requests) == calls
     assert sum(not isinstance(result, BudgetReached) for result in results) == calls // 2
 

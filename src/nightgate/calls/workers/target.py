@@ -63,7 +63,7 @@ def source_file(function: Callable[..., Any]) -> Path | None:
     return Path(file).resolve() if file and Path(file).is_file() else None
 
 
-def pickled(function: Callable[..., Any]) -> bytes:
+def pickled(function: Callable[..., Any], dumps: Callable[[Any], bytes] | None = None) -> bytes:
     """By name where a worker can import its module, and otherwise with its code and all that it refers to."""
     import cloudpickle
 
@@ -73,7 +73,7 @@ def pickled(function: Callable[..., Any]) -> bytes:
     if by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(function))
+        return bytes((dumps or cloudpickle.dumps)(function))
     except Exception as error:
         raise UsageError(
             f"'{name_of(function)}' cannot be sent to a worker process",
