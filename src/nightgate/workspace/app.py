@@ -1,0 +1,95 @@
+"""The web application: its routes, its limits, and how errors become replies."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from urllib.parse import quote
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.middleware.sessions import SessionMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nightgate import __version__
+from nightgate.errors import NightgateError, UsageError
+from nightgate.jsontext import storable
+from nightgate.workspace.access import Limiter
+from nightgate.workspace.jobs import Jobs
+from nightgate.workspace.routes import members, pages, review, runs, signin, trust
+from nightgate.workspace.state import NotFound, Workspace
+
+ROUTERS = [module.router for module in (signin, members, trust, runs, review, pages)]
+_MOST_BYTES, _ATTEMPTS_A_MINUTE, _SESSION_S = 2 << 20, 10, 12 * 3600
+_HEADERS = {
+    "x-nightgate": __version__,
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+def application(workspace: Workspace, https: bool = False) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.jobs = Jobs(workspace)
+        yield
+        app.state.jobs.close()
+        workspace.engine.dispose()
+
+    app = FastAPI(openapi_url=None, lifespan=lifespan)
+    app.state.workspace, app.state.limiter = workspace, Limiter(_ATTEMPTS_A_MINUTE)
+    for router in ROUTERS:
+        app.include_router(router)
+    for kind in (NightgateError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _refusal)
+    secret = workspace.key_for("sessions").hex()
+    app.add_middleware(SessionMiddleware, secret, "nightgate", max_age=_SESSION_S, https_only=https)
+    app.add_middleware(_guarded)
+    return app
+
+
+def _guarded(app: ASGIApp) -> ASGIApp:
+    """Limits each body, to more where a route raises `most_bytes`, and marks each reply."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await app(scope, receive, send)
+        state, declared, received = scope.setdefault("state", {}), Headers(scope=scope).get("content-length", 0), 0
+
+        async def limited() -> Message:
+            nonlocal received
+            if max(int(declared), received) > (most := state.get("most_bytes", _MOST_BYTES)):
+                raise HTTPException(413, f"the request is larger than the limit of {most >> 20:,} MiB")
+            message = await receive()
+            received += len(message.get("body", b""))
+            return message
+
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        return await app(scope, limited, marked)
+
+    return guarded
+
+
+def _refusal(request: Request, error: Exception) -> Response:
+    status, message, fix, headers = 500, f"it failed with {type(error).__name__}; its log says where", None, {}
+    if isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, dict(error.headers or {})
+    elif isinstance(error, RequestValidationError):
+        # Pydantic's own account quotes the values, and one may be a credential.
+        first = error.errors()[0]
+        status, message = 400, f"{first['loc'][-1]}: {first['msg'].removeprefix('Value error, ')}"
+    elif isinstance(error, NightgateError):
+        status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, UsageError) else 503
+        message, fix = str(error).removesuffix(f"\n{error.fix}"), error.fix
+    if request.url.path.startswith("/api/"):
+        return JSONResponse({"error": storable(message), "fix": fix and storable(fix)}, status, headers | _HEADERS)
+    if status == 401:
+        return RedirectResponse(f"/signin?next={quote(request.url.path)}", 303)
+    return pages.render(request, "error", status, message=message, fix=fix)

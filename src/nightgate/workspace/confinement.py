@@ -1,0 +1,138 @@
+"""What an uploaded project may touch: its own files, the allowed hosts, and each credential at its own host."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import httpx
+
+from nightgate.calls import templates
+from nightgate.calls.templates import Slot
+from nightgate.calls.transport import checked_url
+from nightgate.config.project import Project
+from nightgate.config.setup import Setup
+from nightgate.errors import UsageError
+from nightgate.evaluators.base import Check
+from nightgate.evaluators.models import ModelJudge
+from nightgate.files.documents import Document
+from nightgate.records.request import RunRequest
+from nightgate.sharing.bundle import open_archive, readable
+from nightgate.sharing.client import is_loopback
+from nightgate.sharing.uploads import PROJECT_FILE, named_files
+from nightgate.systems.http_requests import Requests, fill_url
+from nightgate.systems.http_settings import HttpSettings, OAuth2
+
+# These say how a team runs the project itself.
+_NOT_FOR_JOBS = ("runner", "schedule", "notify", "push")
+
+
+class Secret(NamedTuple):
+    host: str
+    value: str
+
+
+class Call(NamedTuple):
+    setting: str
+    url: httpx.URL
+    sends: Any
+    """The templates whose values go there."""
+
+
+def checked_host(text: str) -> str:
+    if not re.fullmatch(r"(?:[a-z0-9_][a-z0-9_.-]*|\[[0-9a-f:]+\])(?::[0-9]{1,5})?", text.lower()):
+        raise ValueError("write a host like api.example.com, or api.example.com:8443 for one port")
+    return text.lower()
+
+
+def unpack(file: IO[bytes], folder: Path) -> None:
+    """Only the files that the project names are written, and never a link."""
+    archive, root = open_archive(file, "the upload"), folder / "upload"
+
+    def extract(name: str) -> None:
+        if name not in archive.namelist():
+            raise UsageError(f"the upload lacks '{name}'")
+        with readable("the upload"):
+            archive.extract(name, root)
+
+    extract(PROJECT_FILE)
+    for name in named_files(_document(folder)):
+        extract(name)
+
+
+def confined(
+    folder: Path, request: RunRequest, hosts: Collection[str], secrets: Mapping[str, Secret]
+) -> tuple[Setup, set[str]]:
+    """The setup of an unpacked upload, and the names of the credentials that it uses. Raises UsageError."""
+    document = _document(folder)
+    named_files(document)
+    data = {key: value for key, value in document.data.items() if key not in _NOT_FOR_JOBS}
+    setup = Setup.of(request, replace(document, data=data | {"store": str(folder / "store")}), None)
+    values = {Slot("vars", name): value.strip() for name, value in setup.vars.items()}
+    values |= {Slot("environment", name): secret.value.strip() for name, secret in secrets.items()}
+    used = set()
+    for call in _calls(setup.project, values):
+        places = _places(call.url)
+        names = {slot.name for slot in templates.slots(call.sends) if slot.source == "environment"}
+        if not places & set(hosts):
+            # A credential may have been expanded into the host.
+            hidden = any(secret.value.strip().lower() in str(call.url.netloc).lower() for secret in secrets.values())
+            host = "its host" if hidden else f"the host {call.url.netloc.decode()}"
+            fix = "An admin allows one with `nightgate workspace hosts allow HOST`."
+            raise UsageError(f"{call.setting}: {host} is not allowed", fix=fix)
+        for name in names:
+            if secrets[name].host not in places:
+                raise UsageError(f"{call.setting}: the credential {name} goes only to {secrets[name].host}")
+            if call.url.scheme == "http" and not is_loopback(call.url.host):
+                raise UsageError(f"{call.setting}: the credential {name} would travel as plain HTTP", fix="Use https.")
+        used |= names
+    return replace(setup, environment={name: secrets[name].value for name in used}), used
+
+
+def _document(folder: Path) -> Document:
+    return replace(Document.read(folder / "upload" / PROJECT_FILE), _name=PROJECT_FILE)
+
+
+def _places(url: httpx.URL) -> set[str]:
+    """A host that is named without a port stands for all of its ports."""
+    host = url.raw_host.decode()
+    host = f"[{host}]" if ":" in host else host
+    return {host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}"}
+
+
+def _calls(project: Project, values: Mapping[Slot, str]) -> Iterator[Call]:
+    assert project.system.http
+    yield from _of_system(project.system.http, values)
+    for evaluator in project.evaluators:
+        if isinstance(evaluator, ModelJudge):
+            key = f"${{{evaluator.key_variable}}}" if evaluator.key_variable else None
+            _check_known(key, values)
+            yield Call(f"the judge '{evaluator.criterion}'", checked_url(evaluator.address, "base_url"), key)
+        elif not isinstance(evaluator, Check):
+            raise UsageError(f"a workspace cannot run an evaluator of type {evaluator.type}")
+
+
+def _of_system(http: HttpSettings, values: Mapping[Slot, str]) -> Iterator[Call]:
+    request, tls = http.templates(), http.tls and http.tls.model_dump()
+    _check_known([request, tls], values)
+    if "host" in http.headers:
+        raise UsageError("a job cannot set the Host header, which could aim a call at another site")
+    version = request.pop("version_url")
+    if isinstance(http.auth, OAuth2):
+        url = checked_url(fill_url(http.auth.token_url, values), "auth.token_url")
+        yield Call("auth.token_url", url, request.pop("auth"))
+    yield Call("system.http.url", home := Requests(http, values).url, [request, tls])
+    if version:
+        address = fill_url(version, values)
+        url = home if address.startswith("/") else checked_url(address, "version_from.url")
+        yield Call("version_from.url", url, version)
+
+
+def _check_known(sends: Any, values: Mapping[Slot, str]) -> None:
+    for slot in templates.slots(sends):
+        if slot.source == "block":
+            raise UsageError("a job cannot read Prefect's Secret blocks", fix="Write ${NAME}, for a stored credential.")
+        if slot.source != "input" and slot not in values:
+            fix = f"An admin stores it with `nightgate credentials set {slot.name} --host HOST`."
+            raise UsageError(f"the workspace has no credential {slot.name}", fix=fix)

@@ -1,0 +1,70 @@
+"""Samples that the workspace draws, and their labels. Both are kept in the store, as a local run keeps its own."""
+
+from functools import cached_property
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nightgate.assessment.labelling import Labelling
+from nightgate.errors import UsageError
+from nightgate.jsontext import digest
+from nightgate.metrics.labels import draw_cases, pairs_of
+from nightgate.records.labels import Draw, Item, Label, Validation
+from nightgate.sharing.grants import Place
+from nightgate.store.run import Run
+
+
+class Sample(Labelling):
+    """Its outputs are known by their records' digests, since their content is elsewhere."""
+
+    @classmethod
+    def all_of(cls, run: Run) -> list[Self]:
+        """One for each criterion that labels could correct, drawn or not."""
+        criteria = run.manifest.measurement.criteria
+        return [cls(run, each) for each in criteria if each.range and each.kind != "ranking" and not each.excludes_by]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return draw.keys if (draw := self.drawn()) else []
+
+    @cached_property
+    def labels(self) -> dict[str, Label]:
+        given = self.blind_labels() if self.keys else {}
+        return {key: given[key] for key in self.keys if key in given}
+
+    @property
+    def waiting(self) -> list[str]:
+        return sorted(set(self.keys) - self.labels.keys(), key=digest)
+
+    def draw(self, size: int, by: str) -> Draw:
+        if earlier := self.drawn():
+            return earlier
+        if not self.run.manifest.complete:
+            raise UsageError(f"{self.run.id} is {self.run.manifest.status}, and only a complete run is sampled")
+        ids, probability = draw_cases(self.evidence, self.criterion, size)
+        items = []
+        for number in range(self.run.manifest.n_parts):
+            cases, calls = self.run.read_table("cases", number, False), self.run.read_table("executions", number)
+            drawn = pc.and_(pc.is_in(calls["case_id"], pa.array(ids, pa.string())), pc.equal(calls["status"], "OK"))
+            position = dict(zip(cases["id"].to_pylist(), cases["position"].to_pylist(), strict=True))
+            for call in calls.select(["case_id", "replicate", "key"]).filter(drawn).to_pylist():
+                # The run is part of the key, so that no push can claim a label that another has earned.
+                place = Place(self.run.id, position[call["case_id"]], call["key"])
+                items.append(Item(call["case_id"], call["replicate"], str(place)))
+        draw = Draw(by=by, run_id=self.run.id, version=self.criterion.version, probability=probability, items=items)
+        return self.book.record_draw(draw)
+
+    def require(self, key: str) -> None:
+        if key not in self.keys:
+            raise UsageError("that case is not in the sample")
+
+    def label(self, key: str, text: str, by: str) -> None:
+        """The last label of a sample also validates the judge, on evidence that the workspace gathered itself."""
+        self.require(key)
+        if (value := self.value(text)) is None:
+            raise UsageError(f"a label is {self.choices}")
+        self.book.add(self.criterion.name, [Label(by=by, key=key, value=value, drawn=True)])
+        if self.criterion.model_judge and not self.waiting and (draw := self.drawn()):
+            pairs = list(pairs_of(self.evidence, self.criterion, draw.items, self.labels))
+            self.book.record_validation(Validation(by=by, version=self.criterion.version, pairs=pairs))

@@ -1,0 +1,1 @@
+"""The API, which commands and the pages' forms both call, and the pages."""

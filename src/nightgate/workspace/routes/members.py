@@ -1,0 +1,105 @@
+"""Members, their tokens, and the audit log."""
+
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Body, HTTPException, Query
+from sqlalchemy.orm import Session
+
+from nightgate.errors import UsageError
+from nightgate.workspace.access import Admin, Here, Name, Viewer, holds
+from nightgate.workspace.state import NotFound, audit, get, issue_token
+from nightgate.workspace.tables import Act, Member, Role, Token
+
+router = APIRouter(prefix="/api")
+
+
+@router.get("/members")
+def list_members(workspace: Here, asker: Admin) -> list[dict[str, Any]]:
+    with workspace.db() as db:
+        found = db.scalars(sa.select(Member).filter_by(removed=False).order_by(Member.name))
+        return [{"name": each.name, "role": each.role} for each in found]
+
+
+@router.put("/members")
+def set_member(
+    workspace: Here, asker: Admin, name: Annotated[Name, Body()], role: Annotated[Role, Body()]
+) -> dict[str, str]:
+    """A new member gets a first token. One who is there already gets the role."""
+    with workspace.db() as db:
+        member = db.scalar(sa.select(Member).filter_by(name=name)) or Member(name=name, removed=True)
+        is_new, member.role, member.removed = member.removed, role, False
+        db.add(member)
+        _keep_an_admin(db)
+        audit(db, asker.member.name, "set member", f"{name} as {role}")
+        return {"token": issue_token(db, member, "first token")} if is_new else {}
+
+
+@router.delete("/members")
+def remove_member(workspace: Here, asker: Admin, name: Annotated[Name, Body(embed=True)]) -> dict[str, str]:
+    with workspace.db() as db:
+        member = _member(db, name)
+        member.removed = True
+        db.execute(sa.update(Token).filter_by(member_id=member.id).values(revoked=True))
+        _keep_an_admin(db)
+        audit(db, asker.member.name, "remove member", name)
+    return {}
+
+
+@router.get("/tokens")
+def list_tokens(workspace: Here, asker: Viewer) -> list[dict[str, Any]]:
+    own = {} if holds(asker, "admin") else {"member_id": asker.member_id}
+    with workspace.db() as db:
+        found = db.scalars(sa.select(Token).filter_by(revoked=False, **own).order_by(Token.id))
+        return [
+            {"id": each.id, "member": each.member.name, "name": each.name, "created": f"{each.created_at:%F %H:%M}"}
+            for each in found
+        ]
+
+
+@router.post("/tokens")
+def create_token(
+    workspace: Here, asker: Viewer, name: Annotated[Name, Body()], member: Annotated[Name | None, Body()] = None
+) -> dict[str, str]:
+    with workspace.db() as db:
+        _check_own(asker, owner := member or asker.member.name)
+        audit(db, asker.member.name, "create token", f"{name} for {owner}")
+        return {"token": issue_token(db, _member(db, owner), name)}
+
+
+@router.delete("/tokens/{token_id}")
+def revoke_token(workspace: Here, asker: Viewer, token_id: int) -> dict[str, str]:
+    with workspace.db() as db:
+        token = get(db, Token, token_id, "token")
+        _check_own(asker, token.member.name)
+        token.revoked = True
+        _keep_an_admin(db)
+        audit(db, asker.member.name, "revoke token", f"{token.name} of {token.member.name}")
+    return {}
+
+
+@router.get("/audit")
+def audit_log(
+    workspace: Here, asker: Admin, limit: Annotated[int, Query(ge=1, le=10**6)] = 100
+) -> list[dict[str, Any]]:
+    with workspace.db() as db:
+        return [
+            {"time": f"{act.at:%F %T}", "member": act.member, "action": act.action, "subject": act.subject}
+            for act in db.scalars(sa.select(Act).order_by(Act.id.desc()).limit(limit))
+        ]
+
+
+def _member(db: Session, name: str) -> Member:
+    if member := db.scalar(sa.select(Member).filter_by(name=name, removed=False)):
+        return member
+    raise NotFound(f"there is no member '{name}'")
+
+
+def _check_own(asker: Token, owner: str) -> None:
+    if owner != asker.member.name and not holds(asker, "admin"):
+        raise HTTPException(403, "only an admin handles another member's tokens")
+
+
+def _keep_an_admin(db: Session) -> None:
+    if not db.scalar(sa.select(Token).filter_by(revoked=False).join(Member).filter_by(role="admin", removed=False)):
+        raise UsageError("that would leave no admin who can sign in", fix="Make another admin, or token, first.")

@@ -1,0 +1,134 @@
+"""The pages. They only read: their forms call the API."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader
+
+from nightgate.records.results import Result
+from nightgate.reports import html
+from nightgate.workspace.access import Developer, Here, Reviewer, Viewer, csrf_token, holds
+from nightgate.workspace.deciding import compare, current_result, pushed, runner_of
+from nightgate.workspace.review import Sample
+from nightgate.workspace.routes import members
+from nightgate.workspace.state import Workspace, get
+from nightgate.workspace.tables import ROLES, Project, PushedRun
+
+router = APIRouter(default_response_class=HTMLResponse)
+_RUNS_A_PAGE = 30
+_LOCKED = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
+
+
+def render(request: Request, name: str, status: int = 200, collector: str | None = None, **values: Any) -> Response:
+    asker = getattr(request.state, "asker", None)
+    csrf = csrf_token(request) if "session" in request.scope else ""
+    values |= {"asker": asker, "may": lambda role: asker and holds(asker, role), "csrf": csrf, "collector": collector}
+    policy = f"{_LOCKED}; script-src 'self'; form-action 'none'; connect-src 'self' {collector or ''}".strip()
+    page = _templates().get_template(f"{name}.html").render(values)
+    return HTMLResponse(page, status, {"content-security-policy": policy})
+
+
+@cache
+def _templates() -> Environment:
+    return html.environment(PackageLoader("nightgate.workspace"))
+
+
+@router.get("/health")
+def health() -> Response:
+    return Response("ok", media_type="text/plain")
+
+
+@router.get("/workspace.js")
+def script() -> Response:
+    return Response(
+        (files("nightgate.workspace") / "templates/workspace.js").read_bytes(), media_type="text/javascript"
+    )
+
+
+@router.get("/signin")
+def sign_in(request: Request, next: str = "/") -> Response:
+    at_home = next.startswith("/") and not next.startswith("//") and next.strip("/").replace("/", "_").isidentifier()
+    return render(request, "signin", next=next if at_home else "/")
+
+
+@router.get("/device")
+def device(request: Request, asker: Viewer) -> Response:
+    return render(request, "device")
+
+
+@router.get("/")
+def projects(request: Request, workspace: Here, asker: Viewer) -> Response:
+    with workspace.db() as db:
+        counted = sa.select(Project.id, sa.func.count(PushedRun.id)).outerjoin(PushedRun).group_by(Project.id)
+        counts = dict(db.execute(counted).tuples().all())
+        found = db.scalars(sa.select(Project).order_by(Project.name)).all()
+    rows = [(each, counts.get(each.id, 0), _runs(workspace, each.id, 0, 1)) for each in found]
+    return render(request, "projects", rows=rows)
+
+
+@router.get("/projects/{project_id}")
+def project(
+    request: Request, workspace: Here, asker: Viewer, project_id: int, page: Annotated[int, Query(ge=0, le=10**6)] = 0
+) -> Response:
+    with workspace.db() as db:
+        found = get(db, Project, project_id, "project")
+    runs, tags = _runs(workspace, found.id, page * _RUNS_A_PAGE, _RUNS_A_PAGE), workspace.store(found.name).tags()
+    return render(request, "project", project=found, runs=runs, tags=tags, page=page, full=len(runs) == _RUNS_A_PAGE)
+
+
+@router.get("/runs/{run_id}")
+def run(request: Request, workspace: Here, asker: Viewer, run_id: str) -> Response:
+    row, found = pushed(workspace, run_id)
+    result, runner = current_result(workspace, run_id), runner_of(workspace, row)
+    return render(request, "run", row=row, result=result, runner=runner, samples=Sample.all_of(found))
+
+
+@router.get("/runs/{run_id}/report")
+def report(workspace: Here, asker: Developer, run_id: str) -> Response:
+    """It shows each case's verdict, which a reviewer must not see. Its script gets an origin of its own."""
+    result = current_result(workspace, run_id)
+    page = html.report(workspace.store(result.project), result, include_content=True)
+    return HTMLResponse(page, headers={"content-security-policy": "sandbox allow-scripts; frame-ancestors 'none'"})
+
+
+@router.get("/compare/{candidate}/{baseline}")
+def comparison(request: Request, workspace: Here, asker: Viewer, candidate: str, baseline: str) -> Response:
+    return render(request, "comparison", result=compare(workspace, candidate, baseline))
+
+
+@router.get("/review")
+def queue(request: Request, workspace: Here, asker: Reviewer) -> Response:
+    with workspace.db() as db:
+        newest = sa.select(PushedRun.id).filter_by(sampled=True).order_by(PushedRun.received_at.desc())
+        ids = db.scalars(newest.limit(_RUNS_A_PAGE)).all()
+    samples = [sample for run_id in ids for sample in Sample.all_of(pushed(workspace, run_id)[1]) if sample.keys]
+    return render(request, "queue", samples=sorted(samples, key=lambda sample: not sample.waiting))
+
+
+@router.get("/review/{run_id}")
+def review(request: Request, workspace: Here, asker: Reviewer, run_id: str, criterion: str) -> Response:
+    row, found = pushed(workspace, run_id)
+    return render(request, "review", collector=row.project.collector, sample=Sample.of(found, criterion))
+
+
+@router.get("/members")
+def members_and_tokens(request: Request, workspace: Here, asker: Viewer) -> Response:
+    admin = holds(asker, "admin")
+    people, acts = (
+        (members.list_members(workspace, asker), members.audit_log(workspace, asker, 30)) if admin else ([], [])
+    )
+    return render(
+        request, "members", members=people, acts=acts, tokens=members.list_tokens(workspace, asker), roles=ROLES
+    )
+
+
+def _runs(workspace: Workspace, project_id: int, skip: int, most: int) -> list[tuple[PushedRun, Result]]:
+    """Newest first, by the workspace's clock."""
+    with workspace.db() as db:
+        newest = sa.select(PushedRun).filter_by(project_id=project_id).order_by(PushedRun.received_at.desc())
+        rows = db.scalars(newest.offset(skip).limit(most)).all()
+    return [(row, current_result(workspace, row.id)) for row in rows]

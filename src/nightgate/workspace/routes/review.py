@@ -1,0 +1,69 @@
+"""Draws, grants and labels."""
+
+import threading
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Body
+
+from nightgate.sharing.client import origin_of
+from nightgate.sharing.grants import grant
+from nightgate.workspace.access import Developer, Here, Name, Reviewer
+from nightgate.workspace.deciding import pushed
+from nightgate.workspace.review import Sample
+from nightgate.workspace.state import audit, project_named
+from nightgate.workspace.tables import Project, PushedRun
+
+router = APIRouter(prefix="/api")
+Given = Annotated[Name, Body()]
+_DRAWING = threading.Lock()
+
+
+@router.put("/collector")
+def announce_collector(workspace: Here, asker: Developer, project: Given, url: Given) -> dict[str, str]:
+    with workspace.db() as db:
+        project_named(db, project).collector = origin_of(url)
+        audit(db, asker.member.name, "collect", f"{project} at {origin_of(url)}")
+    return {"public_key": workspace.signer.public}
+
+
+@router.post("/runs/{run_id}/draw")
+def draw_sample(
+    workspace: Here, asker: Developer, run_id: str, criterion: Given, size: Annotated[int, Body(ge=1, le=5000)]
+) -> dict[str, Any]:
+    with _DRAWING:
+        sample = Sample.of(pushed(workspace, run_id)[1], criterion)
+        is_new, draw = not sample.drawn(), sample.draw(size, asker.member.name)
+    with workspace.db() as db:
+        db.get_one(PushedRun, run_id).sampled = True
+        if is_new:
+            audit(db, asker.member.name, "draw", f"{len(draw.keys)} of {run_id} for {criterion}")
+    return {"n_drawn": len(draw.keys), "is_new": is_new}
+
+
+@router.post("/runs/{run_id}/grant")
+def grant_case(workspace: Here, asker: Reviewer, run_id: str, criterion: Given, key: Given) -> dict[str, str]:
+    Sample.of(pushed(workspace, run_id)[1], criterion).require(key)
+    with workspace.db() as db:
+        audit(db, asker.member.name, "view case", key)
+    return {"grant": grant(workspace.signer, key)}
+
+
+@router.post("/runs/{run_id}/labels")
+def label_case(workspace: Here, asker: Reviewer, run_id: str, criterion: Given, key: Given, value: Given) -> None:
+    Sample.of(pushed(workspace, run_id)[1], criterion).label(key, value, asker.member.name)
+    with workspace.db() as db:
+        db.get_one(PushedRun, run_id).stale = True
+        audit(db, asker.member.name, "label", f"{key} for {criterion}")
+
+
+@router.get("/labels")
+def read_labels(workspace: Here, asker: Developer, project: Name) -> list[dict[str, Any]]:
+    with workspace.db() as db:
+        ids = db.scalars(sa.select(PushedRun.id).filter_by(sampled=True).join(Project).filter_by(name=project)).all()
+    samples = (sample for run_id in ids for sample in Sample.all_of(pushed(workspace, run_id)[1]))
+    return [
+        {"criterion": each.criterion.name, "draw": each.drawn(), "labels": list(each.labels.values())}
+        for each in samples
+        if each.keys
+    ]

@@ -1,0 +1,155 @@
+"""A workspace's folder, and the database, stores and keys that it leads to."""
+
+import hashlib
+import hmac
+import json
+import os
+import secrets
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session, sessionmaker
+
+from nightgate.errors import StoreError, UsageError
+from nightgate.redaction import remember
+from nightgate.sharing.signing import Signer, write_private
+from nightgate.store.files import LocalFiles
+from nightgate.store.project import Store
+from nightgate.workspace.tables import Act, Credential, Member, Project, Row, Token
+
+R = TypeVar("R", bound=Row)
+_SETTINGS, _KEY, _NONCE = "workspace.json", "secret.key", 12
+
+
+class NotFound(UsageError):
+    pass
+
+
+class Workspace:
+    def __init__(self, folder: Path, database: str | None = None, store: str | None = None, key: str = "") -> None:
+        self.folder = folder.absolute()
+        self._store, self._key = store or str(self.folder / "evidence"), key
+        self.engine = _engine(database or sa.URL.create("sqlite", database=str(self.folder / "workspace.db")))
+        self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self.signer = Signer(self.key_for("grants"))
+        _migrate(self.engine)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        try:
+            settings, key = json.loads((folder / _SETTINGS).read_bytes()), (folder / _KEY).read_text().strip()
+        except (OSError, ValueError):
+            fix = f"It needs {_SETTINGS} and {_KEY}, which `nightgate workspace init` writes."
+            raise UsageError(f"{folder} is not a workspace", fix=fix) from None
+        return cls(folder, **settings, key=key)
+
+    @classmethod
+    def create(cls, folder: Path, database: str | None = None, store: str | None = None) -> str:
+        """Gives the first admin's token."""
+        if (folder / _SETTINGS).exists():
+            raise UsageError(f"{folder} is a workspace already", fix="Serve it with `nightgate workspace serve`.")
+        store = store if not store or "://" in store else str(Path(store).absolute())
+        write_private(folder / _KEY, key := secrets.token_hex(32))
+        workspace = cls(folder, database, store, key)
+        try:
+            with workspace.db() as db:
+                if db.scalar(sa.select(Member)):
+                    raise UsageError("that database holds a workspace already", fix="Name an empty one.")
+                db.add(admin := Member(name="admin", role="admin"))
+                audit(db, admin.name, "init", "")
+                write_private(folder / _SETTINGS, json.dumps({"database": database, "store": store}))
+                return issue_token(db, admin, "first token")
+        finally:
+            workspace.engine.dispose()
+
+    def db(self) -> AbstractContextManager[Session]:
+        """One transaction."""
+        return self._sessions.begin()
+
+    def served(self) -> AbstractContextManager[None]:
+        """One process serves a workspace, since it takes every unfinished job for its own."""
+        files = LocalFiles(self.folder)
+        if files.is_held("server.lock"):
+            raise UsageError(f"{self.folder} is being served already")
+        return files.hold("server.lock")
+
+    def store(self, project: str) -> Store:
+        return Store.open(self._store, project)
+
+    def key_for(self, purpose: str) -> bytes:
+        return hmac.digest(self._key.encode(), purpose.encode(), "sha256")
+
+    def seal(self, name: str, host: str, value: str) -> Credential:
+        """The name and host are sealed in, so that editing the database cannot aim a value elsewhere."""
+        nonce = os.urandom(_NONCE)
+        sealed = AESGCM(self.key_for("credentials")).encrypt(nonce, value.encode(), f"{name} {host}".encode())
+        return Credential(name=name, host=host, sealed=nonce + sealed)
+
+    def unseal(self, row: Credential) -> str:
+        cipher, label = AESGCM(self.key_for("credentials")), f"{row.name} {row.host}".encode()
+        try:
+            return cipher.decrypt(row.sealed[:_NONCE], row.sealed[_NONCE:], label).decode()
+        except InvalidTag:
+            raise UsageError(f"the credential {row.name} cannot be decrypted", fix="Set it again.") from None
+
+
+def audit(db: Session, member: str, action: str, subject: str) -> None:
+    db.add(Act(member=member, action=action, subject=subject))
+
+
+def token_digest(token: str) -> str:
+    """Tokens are 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def issue_token(db: Session, member: Member, name: str) -> str:
+    token = f"ngt_{secrets.token_urlsafe(32)}"
+    db.add(Token(member=member, name=name, digest=token_digest(token)))
+    return token
+
+
+def get(db: Session, table: type[R], key: Any, what: str) -> R:
+    fits = -(2**31) < key < 2**31 if isinstance(key, int) else "\0" not in key
+    if not fits or (row := db.get(table, key)) is None:
+        raise NotFound(f"there is no {what} '{key}'")
+    return row
+
+
+def project_named(db: Session, name: str) -> Project:
+    """Made on first mention, which two pushes may share."""
+    insert = sqlite.insert if db.get_bind().dialect.name == "sqlite" else postgresql.insert
+    db.execute(insert(Project).values(name=name).on_conflict_do_nothing())
+    return db.scalars(sa.select(Project).filter_by(name=name)).one()
+
+
+def _engine(address: str | sa.URL) -> sa.Engine:
+    if isinstance(address, sa.URL):
+        engine = sa.create_engine(address, connect_args={"timeout": 60}, max_overflow=-1)
+        for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
+            sa.event.listen(engine, "connect", lambda connection, _, each=pragma: connection.execute(f"PRAGMA {each}"))
+        return engine
+    if not address.startswith(("postgresql://", "postgres://")):
+        raise UsageError("--database takes a PostgreSQL URL", fix="Write it like postgresql://user@host/name.")
+    url = sa.make_url(address).set(drivername="postgresql+psycopg")
+    remember(url.password or "")
+    return sa.create_engine(url, pool_pre_ping=True, max_overflow=45, hide_parameters=True)
+
+
+def _migrate(engine: sa.Engine) -> None:
+    config = Config()
+    config.set_main_option("script_location", "nightgate.workspace:migrations")
+    try:
+        with engine.begin() as config.attributes["connection"]:
+            command.upgrade(config, "head")
+    except CommandError:
+        raise StoreError("the database was written by a newer Nightgate", fix="Upgrade Nightgate.") from None
+    except sa.exc.DBAPIError as error:
+        raise StoreError(f"cannot use the workspace's database: {error.orig}") from None

@@ -1,0 +1,124 @@
+"""The database. Evidence is not in it: a pushed run is an ordinary run in a store."""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal, get_args
+
+from sqlalchemy import JSON, ForeignKey, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+Role = Literal["viewer", "reviewer", "developer", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
+"""Each may do all that those before it may."""
+
+
+def now() -> datetime:
+    """In UTC, without a zone, as both databases give it back."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+class Row(DeclarativeBase):
+    type_annotation_map: ClassVar = {str: Text, dict[str, Any]: JSON}
+
+
+class Member(Row):
+    __tablename__ = "members"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[str]
+    removed: Mapped[bool] = mapped_column(default=False)
+
+
+class Token(Row):
+    __tablename__ = "tokens"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    member_id: Mapped[int] = mapped_column(ForeignKey("members.id"))
+    name: Mapped[str]
+    digest: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    revoked: Mapped[bool] = mapped_column(default=False)
+    member: Mapped[Member] = relationship(lazy="joined")
+
+
+class DeviceCode(Row):
+    __tablename__ = "device_codes"
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    user_code: Mapped[str] = mapped_column(unique=True)
+    expires_at: Mapped[datetime]
+    polled_at: Mapped[datetime | None]
+    denied: Mapped[bool] = mapped_column(default=False)
+    member_id: Mapped[int | None] = mapped_column(ForeignKey("members.id"))
+
+
+class Act(Row):
+    __tablename__ = "audit_log"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[datetime] = mapped_column(default=now)
+    member: Mapped[str]
+    action: Mapped[str]
+    subject: Mapped[str]
+
+
+class Project(Row):
+    __tablename__ = "projects"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    policy: Mapped[dict[str, Any] | None]
+    measurement: Mapped[dict[str, Any] | None]
+    """What the policy's metrics meant when it was set."""
+    collector: Mapped[str | None]
+    """Where reviewers' browsers reach `nightgate collect`."""
+
+
+class PushedRun(Row):
+    """A run exists for the workspace once this row does."""
+
+    __tablename__ = "runs"
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
+    received_at: Mapped[datetime] = mapped_column(default=now)
+    pushed_by: Mapped[str]
+    digest: Mapped[str]
+    """Of all that can bear on a decision."""
+    runner: Mapped[str | None]
+    """The public key that signed it, or WORKER."""
+    envelope: Mapped[dict[str, Any]]
+    baseline_name: Mapped[str | None]
+    baseline_id: Mapped[str | None]
+    result: Mapped[dict[str, Any] | None]
+    sampled: Mapped[bool] = mapped_column(default=False)
+    stale: Mapped[bool] = mapped_column(default=True)
+    """Labels have come in since it was decided."""
+    project: Mapped[Project] = relationship(lazy="joined")
+
+
+WORKER = "the workspace's worker"
+
+
+class Runner(Row):
+    __tablename__ = "runners"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    public_key: Mapped[str]
+
+
+class AllowedHost(Row):
+    __tablename__ = "allowed_hosts"
+    host: Mapped[str] = mapped_column(primary_key=True)
+
+
+class Credential(Row):
+    __tablename__ = "credentials"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    host: Mapped[str]
+    sealed: Mapped[bytes]
+
+
+class Job(Row):
+    __tablename__ = "jobs"
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project: Mapped[str]
+    submitted_by: Mapped[str]
+    submitted_at: Mapped[datetime] = mapped_column(default=now)
+    state: Mapped[str] = mapped_column(default="QUEUED")
+    """QUEUED, RUNNING, and then FINISHED, CANCELLED, REFUSED or FAILED."""
+    error: Mapped[str | None]
+    run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"))

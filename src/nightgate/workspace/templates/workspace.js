@@ -1,0 +1,99 @@
+"use strict";
+
+async function answer(request) {
+  const reply = await request;
+  const body = await reply.json();
+  if (!reply.ok) throw new Error([body.error, body.fix].filter(Boolean).join(". "));
+  return body ?? {};
+}
+
+function call(method, path, data) {
+  const headers = { "content-type": "application/json", "x-csrf-token": document.querySelector("[name=csrf]").content };
+  return answer(fetch(`/api/${path}`, { method, headers, body: JSON.stringify(data) }));
+}
+
+function make(tag, ...children) {
+  const element = document.createElement(tag);
+  element.append(...children);
+  return element;
+}
+
+function tell(form, kind, ...content) {
+  const output = form.querySelector("output") ?? form.appendChild(make("output"));
+  output.className = kind;
+  output.replaceChildren(...content);
+}
+
+for (const form of document.querySelectorAll("[data-call]")) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
+    try {
+      const body = await call(...form.dataset.call.split(" "), Object.fromEntries(new FormData(form, event.submitter)));
+      if (body.token) tell(form, "", "Copy this token now. It is not shown again: ", make("code", body.token));
+      else if (body.message) tell(form, "", body.message);
+      else if (form.dataset.next) location.assign(form.dataset.next);
+      else location.reload();
+    } catch (error) {
+      tell(form, "refused", error.message);
+    }
+  });
+}
+
+function review(form) {
+  const { run, criterion, collector } = form.dataset;
+  const keys = JSON.parse(form.dataset.keys), panel = document.querySelector("#case");
+  const titles = { input: "Input", expected: "Reference", context: "Context", output: "Output" };
+  const done = [];
+
+  // Nothing can be labelled until its content is on the page.
+  async function step(before = () => {}) {
+    const controls = [...form.querySelectorAll("button, input")];
+    if (form.ariaBusy === "true") return;
+    form.ariaBusy = "true";
+    controls.forEach((each) => (each.disabled = true));
+    try {
+      await before();
+      if (!keys.length) return location.assign(`/runs/${run}`);
+      panel.replaceChildren();
+      const { grant } = await call("POST", `runs/${run}/grant`, { criterion, key: keys[0] });
+      const asked = fetch(`${collector}/cases/${keys[0]}`, { headers: { authorization: `Bearer ${grant}` } });
+      const found = await answer(asked.catch(() => Promise.reject(new Error(`No answer from ${collector}. Start "nightgate collect" beside the run, and load this page again.`))));
+      for (const [name, value] of Object.entries(found)) {
+        panel.appendChild(make("div", make("h2", titles[name]), make("pre", value))).className = "card";
+      }
+      const progress = document.querySelector("progress");
+      progress.value = progress.max - keys.length;
+      document.querySelector("#left").textContent = keys.length;
+      tell(form, "");
+      form.reset();
+    } catch (error) {
+      tell(form, "refused", error.message);
+    }
+    controls.forEach((each) => (each.disabled = !panel.children.length));
+    form.querySelector("input")?.focus();
+    form.ariaBusy = "false";
+  }
+
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const { value, move } = Object.fromEntries(new FormData(form, event.submitter));
+    step(async () => {
+      if (move === "skip") keys.push(keys.shift());
+      else if (move === "back") keys.unshift(...done.splice(-1));
+      else {
+        await call("POST", `runs/${run}/labels`, { criterion, key: keys[0], value });
+        done.push(keys.shift());
+      }
+    });
+  });
+  document.addEventListener("keydown", (event) => {
+    const button = [...form.querySelectorAll("button")].find((each) => each.dataset.key === event.key.toLowerCase());
+    if (!button || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    button.click();
+  });
+  step();
+}
+
+document.querySelectorAll("#verdict").forEach(review);

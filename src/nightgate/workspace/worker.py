@@ -1,0 +1,84 @@
+"""One job's process. It is told its order on standard input, and has neither the database nor the workspace's key."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nightgate.config.setup import Setup
+from nightgate.decisions.fit import misfits
+from nightgate.decisions.policy import Policy
+from nightgate.errors import NightgateError
+from nightgate.records.manifest import Record
+from nightgate.records.request import RunRequest
+from nightgate.records.results import Result
+from nightgate.redaction import remember, scrub
+from nightgate.server.connection import connected
+from nightgate.sharing.egress import Salt
+from nightgate.sharing.pushing import pack
+from nightgate.workspace.confinement import Secret, confined
+
+DEPLOYMENT, PUSH, ERROR = "workspace-jobs", "push.zip", "error.txt"
+
+
+class Order(Record):
+    job_id: str
+    folder: Path
+    request: RunRequest
+    hosts: list[str]
+    secrets: dict[str, Secret]
+    policy: Policy | None
+    salt: str
+
+
+def work(order: Order) -> None:
+    for secret in order.secrets.values():
+        remember(secret.value)
+    setup, _ = confined(order.folder, order.request, order.hosts, order.secrets)
+    # The policy lets the flow stop early and end in its gate's state. Baselines lie in the workspace, which decides.
+    if order.policy and not order.policy.compares and not any(misfits(order.policy, setup.project.measurement())):
+        setup = replace(setup, policy=order.policy.model_copy(update={"baseline": None, "promote": None}))
+    result = _run_deployed(setup, order.job_id)
+    with (order.folder / PUSH).open("wb") as file:
+        pack(file, setup.store.get(result.run_id), setup.project.egress, setup, Salt(order.salt.encode()))
+
+
+def _run_deployed(setup: Setup, job_id: str) -> Result:
+    """The ordinary flow, as a run of the workspace's deployment. It is born pending, so no other worker takes it."""
+    with connected():
+        from prefect import State, flow_engine, get_client
+        from prefect.states import Pending
+
+        from nightgate.flows.evaluate import gate_flow, run_gate
+        from nightgate.flows.launch import Launch
+        from nightgate.tasks.opening import Prepared
+
+        launch = Launch(Prepared.of(setup))
+
+        @gate_flow
+        def managed() -> State[Any]:
+            return run_gate(launch, lambda: setup)
+
+        with get_client(sync_client=True) as client:
+            deployment = client.create_deployment(client.create_flow(managed), DEPLOYMENT)
+            flow_run = client.create_flow_run_from_deployment(deployment, state=Pending(), tags=[job_id])
+        flow_engine.run_flow(managed, flow_run, return_type="state")
+    if launch.error or not launch.result:
+        raise launch.error or NightgateError("the flow run ended without a result")
+    return launch.result
+
+
+def main() -> int:
+    order = Order.model_validate_json(sys.stdin.buffer.read())
+    try:
+        work(order)
+    except Exception as error:
+        ours = isinstance(error, NightgateError)
+        text = str(error) if ours else f"Nightgate failed with {type(error).__name__}"
+        (order.folder / ERROR).write_text(scrub(text).replace(f"{order.folder}/upload/", ""), "utf-8")
+        return getattr(error, "exit_code", 5)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
