@@ -21,11 +21,11 @@ def progress_bar(read: Callable[[], tuple[int, int] | None], unit: str = "calls"
 
     def render() -> RenderableType:
         if not (progress := read()):
-            return ""
+            return "Starting..."
         done, total = progress
         row = Table.grid(padding=(0, 1))
         row.add_row(
-            ProgressBar(total, done, width=30), f"{done:,}/{total:,} {unit}", f"{time.monotonic() - started:.0f} s"
+            ProgressBar(total, done, width=24), f"{done:,}/{total:,} {unit},", f"{time.monotonic() - started:.0f} s"
         )
         return row
 

@@ -27,7 +27,7 @@ def junit(result: Result) -> str:
         if decision.state == "PASS":
             outcome = SubElement(case, "system-out")
         else:
-            tag = "failure" if result.gate.action == "BLOCK" else "skipped"
+            tag = "failure" if decision.blocks else "skipped"
             outcome = SubElement(case, tag, type=decision.state, message=plain(f"{decision.state}: {decision.message}"))
         outcome.text = "\n".join(map(plain, lines))
     if result.completeness == "PARTIAL":

@@ -60,7 +60,7 @@ def _rules(result: Result, charts: bool) -> Iterator[list[str]]:
     for decision in verdict.worst_first(result):
         chart = [_image(rule_chart(decision, result.metric_of(decision)))] if charts else []
         why = " ".join(map(_text, filter(None, [decision.message, decision.advice])))
-        reasons = " ".join(f"`{reason}`" for reason in decision.reasons if decision.state != "PASS")
+        reasons = "" if decision.state == "PASS" else f"`{verdict.reasons(decision)}`"
         state = f"{_MARKS[decision.state]}\u00a0{decision.state}"
         yield [_text(verdict.rule_name(decision)), state, *chart, f"{why} {reasons}".strip()]
 

@@ -121,15 +121,14 @@ def _comparison(result: Result, screen: Screen) -> Iterator[str]:
 
 def _rule(decision: Decision, metric: Metric | None, screen: Screen) -> Iterator[str]:
     colour = COLOURS[decision.state]
-    name, reasons = plain(verdict.rule_name(decision)), ", ".join(decision.reasons)
-    state = click.style(decision.state, fg=colour, bold=True)
+    heading, reasons = plain(f"{decision.state}  {verdict.rule_name(decision)}"), verdict.reasons(decision)
+    first, *others = screen.wrap(heading)
+    first = first.replace(decision.state, click.style(decision.state, fg=colour, bold=True), 1)
     yield ""
-    if len(f"{decision.state}  {name}  {reasons}") <= screen.width:
-        yield f"{state}  {name}  {click.style(reasons, dim=True)}"
+    if len(f"{heading}  {reasons}") <= screen.width:
+        yield f"{first}  {click.style(reasons, dim=True)}"
     else:
-        first, *others = screen.wrap(name, len(decision.state) + 2)
-        yield f"{state}  {first.lstrip()}"
-        yield from screen.wrap(" ".join(each.strip() for each in others), 2)
+        yield from (first, *screen.wrap(" ".join(others), 2))
         yield from (click.style(line, dim=True) for line in screen.wrap(reasons, 2))
     if metric:
         yield from _picture(decision, metric, screen)

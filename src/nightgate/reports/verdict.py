@@ -36,7 +36,12 @@ def because(result: Result) -> str:
 
 
 def worst_first(result: Result) -> list[Decision]:
-    return sorted(result.decisions, key=lambda decision: list(_STATES).index(decision.state))
+    return sorted(result.decisions, key=lambda decision: (not decision.blocks, list(_STATES).index(decision.state)))
+
+
+def reasons(decision: Decision) -> str:
+    excused = decision.state != "PASS" and not decision.blocks
+    return ", ".join(decision.reasons) + (" (does not block)" if excused else "")
 
 
 def rule_name(decision: Decision) -> str:

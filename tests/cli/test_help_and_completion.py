@@ -1,0 +1,59 @@
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import click
+import pytest
+
+from nightgate.cli.entry import nightgate
+from tests.support.project import COMMAND
+
+
+def commands(group, path=()):
+    """Every command that runs by itself."""
+    for name, command in group.commands.items():
+        if not isinstance(command, click.Group) or command.invoke_without_command:
+            yield (*path, name), command
+        if isinstance(command, click.Group):
+            yield from commands(command, (*path, name))
+
+
+@pytest.mark.parametrize(
+    ("path", "command"), [pytest.param(*each, id=" ".join(each[0])) for each in commands(nightgate)]
+)
+def test_help_has_an_example_that_uses_real_options(project, path, command):
+    shown = project.run(*path, "--help")
+    assert shown.code == 0
+    examples = [shlex.split(line) for line in shown.out.partition("Example:")[2].splitlines()]
+    own = [words for words in examples if words[1 : len(path) + 1] == list(path)]
+    assert own
+    known = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
+    assert {word for words in own for word in words if word.startswith("--")} <= known
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_bash_completes_commands_and_options_and_touches_no_file(project):
+    script = """
+        eval "$(_NIGHTGATE_COMPLETE=bash_source nightgate)"
+        tab() {
+            COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMPREPLY=()
+            _nightgate_completion nightgate
+            echo "${COMPREPLY[@]}"
+        }
+        tab nightgate repo
+        tab nightgate run --junit out/junit.xml --mark
+        tab nightgate export --format pa
+    """
+    environment = os.environ | {"PATH": f"{Path(COMMAND).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-c", script], cwd=project.folder, env=environment, capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["report", "--markdown", "parquet"]
+    assert not list(project.folder.iterdir())
+
+
+@pytest.mark.parametrize("shell", ["zsh", "fish"])
+def test_other_shells_get_their_script(project, shell):
+    done = project.shell(env={"_NIGHTGATE_COMPLETE": f"{shell}_source"})
+    assert done.code == 0
+    assert f"_NIGHTGATE_COMPLETE={shell}_complete" in done.out
