@@ -60,11 +60,18 @@ def nightgate() -> None:
     """A release gate for AI systems. New here? Try `nightgate demo`, or `nightgate init` and then `nightgate run`."""
 
 
+class _WithoutPandas:
+    """No command needs pandas, and pyarrow would spend a quarter of a second on importing it."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def main() -> NoReturn:
     # Imports make many objects that all stay. Collecting less often saves a fifth of start-up.
     gc.set_threshold(200_000, 20, 20)
-    # No command needs pandas, and pyarrow would spend a quarter of a second on importing it.
-    sys.modules["pandas"] = None  # type: ignore[assignment]
+    sys.meta_path.insert(0, _WithoutPandas())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -118,7 +118,7 @@ def test_a_service_that_allows_three_calls_a_second_sees_no_more_even_with_retri
     assert service.requests[-1].time - service.requests[0].time > (len(service.requests) - 2) / 3
 
 
-def test_a_process_takes_only_its_share_of_the_rate(service):
+def test_a_rate_may_be_given_by_the_minute(service):
     before = time.monotonic()
     call_all(service.url, range(4), {"concurrency": 4}, rate_limit={"calls": 600, "per": "1m"})
     assert service.requests[-1].time - before >= 0.3
