@@ -1,3 +1,36 @@
 """Nightgate, a release gate for AI systems."""
 
+# Every worker process and `--help` runs this file, so it imports nothing until a name is used. Not even `typing`.
+TYPE_CHECKING = False
 __version__ = "0.1.0"
+__all__ = [
+    "Evaluation",
+    "NightgateError",
+    "StoreError",
+    "UsageError",
+    "aevaluate",
+    "assert_gate",
+    "compare",
+    "evaluate",
+    "evaluator",
+    "load_run",
+]
+
+if TYPE_CHECKING:
+    from nightgate.errors import NightgateError, StoreError, UsageError
+    from nightgate.sdk.marking import evaluator
+    from nightgate.sdk.results import Evaluation, assert_gate, compare, load_run
+    from nightgate.sdk.running import aevaluate, evaluate
+else:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name not in __all__:
+            raise AttributeError(f"module 'nightgate' has no attribute '{name}'")
+        homes = {"evaluator": "sdk.marking", "evaluate": "sdk.running", "aevaluate": "sdk.running"}
+        module = homes.get(name, "errors" if name.endswith("Error") else "sdk.results")
+        return getattr(import_module(f"nightgate.{module}"), name)
+
+    def __dir__():
+        return [*__all__, "__version__"]

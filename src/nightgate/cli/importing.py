@@ -1,5 +1,87 @@
-"""Commands for other tools' scores."""
+"""`nightgate import`."""
+
+from pathlib import Path
 
 import click
 
-COMMANDS: list[click.Command] = []
+from nightgate.cli import common
+from nightgate.errors import UsageError
+
+
+@click.command("import", epilog=common.example("import scores.csv", "import old.eval new.eval --policy compare.yaml"))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--from", "form", type=click.Choice(["csv", "jsonl", "promptfoo", "inspect"]), help="The format, if it is unclear."
+)
+@click.option(
+    "--range", "ranges", metavar="[CRITERION=]LOW:HIGH", multiple=True, help="Where one criterion's scores lie, or all."
+)
+@common.config_option
+@common.policy_option
+@common.no_gate_option
+@common.json_option
+def import_(
+    files: tuple[Path, ...],
+    form: str | None,
+    ranges: tuple[str, ...],
+    config: str | None,
+    policy: str | None,
+    no_gate: bool,
+    as_json: bool,
+) -> int:
+    """Store another tool's per-case scores as runs.
+
+    Two files are compared at once, baseline first.
+    """
+    if policy and no_gate:
+        raise click.UsageError("--policy and --no-gate do not go together.")
+    from nightgate.assessment.assess import Assessment
+    from nightgate.assessment.baselines import Baseline, choose_baseline
+    from nightgate.config import locate
+    from nightgate.importers.formats import read_scores
+    from nightgate.importers.storing import measurements, store_run
+    from nightgate.metrics.pairing import shared_definitions
+    from nightgate.redaction import remember_environment
+    from nightgate.reports.terminal import describe, summary
+
+    remember_environment()
+    project = locate.find_project(config)
+    store, bounds = locate.store_of(project), dict(map(_range, ranges))
+    systems = [scores for file in files for scores in read_scores(file, form)]
+    measured, comparing = measurements(systems, bounds), len(files) == len(systems) == 2
+    if policy and len(systems) > 1 and not comparing:
+        fix = "Import them with no policy, then use `nightgate gate` or `nightgate compare`."
+        raise UsageError(f"there are {len(systems)} systems here, and a policy decides one", fix=fix)
+    # A project's own policy is about the project's own system.
+    document = locate.find_policy(policy, None) if policy or (comparing and not project and not no_gate) else None
+    rules = locate.read_policy(document, measured[-1]) if document else None
+    if comparing:
+        shared_definitions(measured[1], measured[0])
+        if not (rules or no_gate):
+            locate.refuse_ungated_ci()
+    baseline = None if comparing else choose_baseline(store, None, rules)
+    runs = [store_run(store, *each) for each in zip(systems, measured, strict=True)]
+    for scores, run in zip(systems, runs, strict=True):
+        common.note(f"Imported {describe(run.manifest.system)} from {scores.file} as {run.id}")
+    if comparing or len(runs) == 1:
+        baseline = Baseline(runs[0].id, runs[0]) if comparing else baseline
+        result = Assessment(store, runs[-1], rules, baseline, later_comparison=True).result()
+        return common.show_result(result, as_json, comparing)
+    results = list(filter(None, (run.result() for run in runs)))
+    if as_json:
+        common.say_json({"schema": 1, "runs": [result.document() for result in results]})
+    else:
+        common.say(line for result in results for line in (*summary(result, common.screen()), ""))
+    return 0
+
+
+def _range(given: str) -> tuple[str, tuple[float, float]]:
+    from nightgate.importers.plain import parse_range
+
+    name, _, bounds = given.rpartition("=")
+    if bounds.count(":") != 1:
+        raise UsageError("--range takes LOW:HIGH or CRITERION=LOW:HIGH", fix="Write it like --range quality=1:5.")
+    return name, parse_range(*bounds.split(":"))
+
+
+COMMANDS: list[click.Command] = [import_]

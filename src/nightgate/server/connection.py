@@ -1,7 +1,6 @@
 """Pointing Prefect at the right server, quietly, for as long as Nightgate needs it."""
 
 import contextlib
-import logging
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 from nightgate.errors import NightgateError
 from nightgate.redaction import remember, scrub
 from nightgate.server import private
+from nightgate.server.manners import quiet, untracked
 
 # Prefect would otherwise try a dead server for a minute, on each request.
 _CLIENT_RETRIES = 2
@@ -24,14 +24,16 @@ class Server(NamedTuple):
 
 
 def configured_server() -> Server | None:
-    """The server that the user's Prefect settings name. This imports Prefect."""
-    os.environ.setdefault("DO_NOT_TRACK", "1")
-    from prefect.settings import get_current_settings
+    """The server that the user's Prefect settings name, or that the caller's flow runs on. This imports Prefect."""
+    with untracked():
+        from prefect.context import FlowRunContext, TaskRunContext
+        from prefect.settings import get_current_settings
 
-    settings = get_current_settings()
-    if not settings.api.url:
+    settings, caller = get_current_settings(), FlowRunContext.get() or TaskRunContext.get()
+    # No setting names Prefect's temporary server.
+    if not (url := settings.api.url or (caller and str(caller.client.api_url))):
         return None
-    return Server(settings.api.url, settings.ui_url or settings.api.url.rstrip("/").removesuffix("/api"))
+    return Server(url, settings.ui_url or url.rstrip("/").removesuffix("/api"))
 
 
 def warm_up() -> None:
@@ -48,6 +50,12 @@ def warm_up() -> None:
 @contextlib.contextmanager
 def connected(announce: Callable[[str], None] = lambda note: None) -> Iterator[Server]:
     """Prefect's settings are changed only inside this block."""
+    with untracked(), quiet(), _pointed(announce) as server:
+        yield server
+
+
+@contextlib.contextmanager
+def _pointed(announce: Callable[[str], None]) -> Iterator[Server]:
     server = configured_server()
     from prefect import settings
 
@@ -66,7 +74,7 @@ def connected(announce: Callable[[str], None] = lambda note: None) -> Iterator[S
             settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED: False,
             settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
         }
-    with settings.temporary_settings(updates, {settings.PREFECT_CLIENT_MAX_RETRIES: _CLIENT_RETRIES}), _quiet():
+    with settings.temporary_settings(updates, {settings.PREFECT_CLIENT_MAX_RETRIES: _CLIENT_RETRIES}):
         if not server.password:
             _check_reachable(server)
         yield server
@@ -93,23 +101,3 @@ def _bypass_proxy(url: str) -> None:
         listed = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
         if (place := urlsplit(url).netloc) not in listed.split(","):
             os.environ["no_proxy"] = f"{listed},{place}".lstrip(",")
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """Keep Prefect's log lines off the terminal. They still reach its UI."""
-    import prefect.main  # noqa: F401 - this sets up its logging
-    from prefect.logging.handlers import PrefectConsoleHandler
-
-    def drop(record: logging.LogRecord) -> bool:
-        return not record.name.startswith("prefect")
-
-    loggers = [logging.getLogger(name) for name in (None, "prefect", "prefect.flow_runs", "prefect.task_runs")]
-    consoles = {each for logger in loggers for each in logger.handlers if isinstance(each, PrefectConsoleHandler)}
-    for handler in consoles:
-        handler.addFilter(drop)
-    try:
-        yield
-    finally:
-        for handler in consoles:
-            handler.removeFilter(drop)

@@ -1,0 +1,1 @@
+"""Other tools' per-case scores, as ordinary stored runs."""

@@ -1,0 +1,76 @@
+"""Telling the formats apart, and reading a file of any of them."""
+
+import contextlib
+import json
+from itertools import chain
+from pathlib import Path
+from typing import Any, Final
+
+from nightgate.errors import UsageError
+from nightgate.files import tables
+from nightgate.files.json_rows import read_json_rows
+from nightgate.files.text import check_utf8, open_text, reading
+from nightgate.importers import inspect_ai, plain, promptfoo
+from nightgate.importers.scores import Scores, located
+
+MAX_DOCUMENT: Final = 1_000_000_000
+_OF_PROMPTFOO: Final = frozenset({"promptIdx", "gradingResult", "testCase"})
+
+
+def read_scores(path: Path, form: str | None = None) -> list[Scores]:
+    """The file's systems. Without `form`, its name and then its content tell which it is."""
+    suffix = path.suffix.lower()
+    if form == "csv" or (not form and suffix in tables.SUFFIXES):
+        found = plain.read_plain(path, tables.read_table(path, *plain.REQUIRED))
+    elif suffix == ".eval" and form in (None, "inspect"):
+        found = [inspect_ai.read_archive(path)]
+    elif form == "jsonl" or (suffix in (".jsonl", ".ndjson") and form != "inspect"):
+        found = _read_rows(path, form)
+    else:
+        found = _read_document(path, form)
+    if not found or not all(scores.judgments for scores in found):
+        raise UsageError("this file has no scores", file=path)
+    return found
+
+
+def _read_rows(path: Path, form: str | None) -> list[Scores]:
+    rows = read_json_rows(path)
+    if not (first := next(rows, None)):
+        return []
+    is_promptfoo = form == "promptfoo" or (not form and _OF_PROMPTFOO & first[1].keys())
+    return (promptfoo.read_promptfoo if is_promptfoo else plain.read_plain)(path, chain([first], rows))
+
+
+def _read_document(path: Path, form: str | None) -> list[Scores]:
+    document = _document(path)
+    if form == "inspect" or (not form and "eval" in document):
+        with located(path, None, inspect_ai.FORM):
+            return [inspect_ai.read_log(path, document, document.get("samples") or ())]
+    if "results" not in document:
+        return _read_rows(path, form)
+    with located(path, None, promptfoo.FORM):
+        results = document["results"]
+        rows = results["results"] if isinstance(results, dict) else results
+        return promptfoo.read_promptfoo(path, ((None, row) for row in rows))
+
+
+def _document(path: Path) -> dict[str, Any]:
+    """Empty where the file holds rows. These tools write NaN, so it is allowed."""
+    with reading(path):
+        if path.stat().st_size > MAX_DOCUMENT:
+            raise UsageError(f"this file is larger than the limit of {MAX_DOCUMENT:,} bytes", file=path)
+    with open_text(path) as file:
+        text = check_utf8(file.read(), path).rstrip()
+    with contextlib.suppress(RecursionError):
+        try:
+            document = json.loads(text)
+            return document if isinstance(document, dict) else {}
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data":
+                fix = "Check that it is whole, or name its format with --from."
+                raise UsageError(
+                    f"this is not valid JSON: {error.msg}", file=path, line=error.lineno, fix=fix
+                ) from None
+        except ValueError:
+            pass  # The reader of rows names the cause.
+    return {}

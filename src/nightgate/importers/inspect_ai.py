@@ -1,0 +1,116 @@
+"""Inspect AI's logs, as one JSON document or as an .eval archive."""
+
+import copy
+import json
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Final
+
+import pyarrow as pa
+
+from nightgate.errors import UsageError
+from nightgate.files.text import reading
+from nightgate.importers.scores import (
+    Scores,
+    answered,
+    content_of,
+    errored,
+    judgment_of,
+    located,
+    name_of,
+    text_of,
+    unknown,
+)
+from nightgate.jsontext import ABSENT, identify
+from nightgate.records.rows import Case
+
+FORM: Final = "an Inspect AI log"
+MAX_MEMBER: Final = 500_000_000
+MAX_UNPACKED: Final = 20_000_000_000
+MAX_EPOCHS: Final = 1000
+_ZSTD: Final = 93
+_GRADES: Final = {"C": True, "P": 0.5, "I": False, "N": False}
+
+
+def read_archive(path: Path) -> Scores:
+    try:
+        with reading(path), zipfile.ZipFile(path) as archive, located(path, None, FORM):
+            members = {member.filename: member for member in archive.infolist()}  # The last of a name counts.
+            sizes = [max(member.file_size, member.compress_size) for member in members.values()]
+            if max(sizes) > MAX_MEMBER or sum(sizes) > MAX_UNPACKED:
+                limit = f"{MAX_MEMBER:,} bytes for one member or {MAX_UNPACKED:,} in all"
+                raise UsageError(f"this archive unpacks to more than the limit of {limit}")
+            # A log that was cut short has only its opening record.
+            header = _unpacked(archive, members.get("header.json") or members["_journal/start.json"])
+            names = (name for name in members if name.startswith("samples/") and name.endswith(".json"))
+            return read_log(path, header, (_unpacked(archive, members[name]) for name in names))
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise UsageError("this is not a readable .eval archive", file=path, detail=str(error)) from None
+
+
+def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
+    if member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with archive.open(member) as file:
+            return json.loads(file.read(member.file_size))
+    if member.compress_type != _ZSTD:
+        raise zipfile.BadZipFile("it is compressed with neither deflate nor zstd")
+    # zipfile has zstd only from Python 3.14, so it is asked for the bytes as they lie.
+    packed = copy.copy(member)
+    packed.compress_type, packed.file_size = zipfile.ZIP_STORED, member.compress_size
+    del packed.CRC
+    content = pa.CompressedInputStream(pa.BufferReader(archive.read(packed)), "zstd").read(member.file_size)
+    if zlib.crc32(content) != member.CRC:
+        raise zipfile.BadZipFile("a checksum does not match")
+    return json.loads(content)
+
+
+def read_log(path: Path, header: dict[str, Any], samples: Iterable[dict[str, Any]]) -> Scores:
+    task = header["eval"]
+    scores = Scores(path, text_of(task.get("model") or path.stem), text_of(task.get("task")) or None, lacks_ranges=True)
+    planned = (task.get("dataset") or {}).get("sample_ids")
+    if planned is None and header.get("status") != "success":
+        raise UsageError("this log is unfinished, and does not say which samples it lacks", fix="Finish it first.")
+    for sample_id in planned or ():
+        scores.add_case(Case(name_of(sample_id, "sample id"), ABSENT))
+    epochs = (task.get("config") or {}).get("epochs") or 1
+    scores.replicates.update(range(1, min(epochs, MAX_EPOCHS + 1) + 1))
+    # Scorers of one name are told apart by a number, so such a name stands for all of them.
+    scorers = [(each["name"].rpartition("/")[2], each.get("options") or {}) for each in task.get("scorers") or ()]
+    for sample in samples:
+        with located(path, None, FORM, f"sample {text_of(sample['id']):.80}: "):
+            _add(scores, sample)
+    if not scores.calls:
+        raise UsageError("this log has no samples", fix="Run the task with its samples logged.")
+    for name in [] if scores.judgments else [name for name, _ in scorers]:
+        scores.judgments[text_of(name)] = {}
+    for name in scores.judgments:
+        scores.scorers[name] = identify(content_of([each for each in scorers if name.startswith(each[0])]))
+    return scores
+
+
+def _add(scores: Scores, sample: dict[str, Any]) -> None:
+    call = name_of(sample["id"], "sample id"), int(sample.get("epoch", 1))
+    prompt, metadata = sample.get("input", ABSENT), content_of(sample.get("metadata") or {})
+    if isinstance(prompt, list):  # Messages also carry ids, which differ in every log.
+        prompt = [{"role": message["role"], "content": message["content"]} for message in prompt]
+    if sample.get("choices"):
+        prompt = {"input": prompt, "choices": sample["choices"]}
+    target, group = content_of(sample.get("target") or ABSENT), text_of(metadata.get("group_id")) or None
+    scores.add_case(Case(call[0], content_of(prompt), target, metadata, group))
+    scores.cases[call[0]] = scores.cases[call[0]]._replace(metadata=metadata)
+    if problem := sample.get("error") or sample.get("invalidation"):
+        scores.add_call(call, errored(problem.get("message") if isinstance(problem, dict) else problem))
+        return
+    choices = (sample.get("output") or {}).get("choices")
+    scores.add_call(call, answered(choices[0]["message"]["content"] if choices else ABSENT))
+    for scorer, score in (sample.get("scores") or {}).items():
+        value = score["value"]
+        values = (
+            {f"{scorer}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {scorer: value}
+        )
+        for name, each in values.items():
+            if isinstance(each, str | list | dict) and str(each) not in _GRADES:
+                raise unknown(each, f"value from '{text_of(name)}'", "C, P, I, N, a boolean or a number")
+            scores.add(call, name_of(name, "scorer"), judgment_of(_GRADES.get(each, each), score.get("explanation")))

@@ -1,0 +1,39 @@
+"""The `@evaluator` decorator. Workers import it with the user's module, so it imports nothing heavy."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Final, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
+
+P = ParamSpec("P")
+R = TypeVar("R")
+SETTINGS: Final = "nightgate_settings"
+
+
+class EvaluatorOptions(TypedDict, total=False):
+    criterion: str
+    version: str
+    range: tuple[float, float]
+    lower_is_better: bool
+    on_execution_error: Literal["missing", "fail"]
+    timeout_s: float
+
+
+@overload
+def evaluator(function: Callable[P, R], /, **options: Unpack[EvaluatorOptions]) -> Callable[P, R]: ...
+@overload
+def evaluator(**options: Unpack[EvaluatorOptions]) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def evaluator(function: Callable[..., Any] | None = None, /, **options: Unpack[EvaluatorOptions]) -> Any:
+    """Give a function the options of a `python` evaluator. It can still be called as before.
+
+    It takes any of `output`, `input`, `expected`, `artifacts` and `metadata`, by name, and returns a verdict or, with
+    `range`, a score.
+    """
+    if function is None:
+        return lambda function: evaluator(function, **options)
+
+    @wraps(function)
+    def marked(*arguments: Any, **keywords: Any) -> Any:
+        return function(*arguments, **keywords)
+
+    setattr(marked, SETTINGS, getattr(function, SETTINGS, {}) | options)
+    return marked

@@ -1,0 +1,173 @@
+"""What the SDK gives back, and the functions that work on stored runs."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nightgate.assessment import stored
+from nightgate.assessment.assess import Assessment
+from nightgate.assessment.baselines import Baseline
+from nightgate.config import locate
+from nightgate.errors import NightgateError, UsageError
+from nightgate.files.documents import Document
+from nightgate.records.manifest import Record
+from nightgate.records.results import Decision, Metric, Result
+from nightgate.redaction import scrub
+from nightgate.reports.terminal import Screen, gate_line, summary
+from nightgate.reports.text import plain_lines
+from nightgate.sdk.setups import File, PolicyGiven, policy_file
+from nightgate.store.run import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Evaluation:
+    """A run or a comparison, measured and decided. It is true only where the gate allows."""
+
+    def __init__(self, result: Result, run: Run, project: Document | None, comparing: bool = False) -> None:
+        self.result = result
+        """Every figure and decision, as `--json` has them."""
+        self._run, self._project, self._comparing = run, project, comparing
+
+    @property
+    def run_id(self) -> str:
+        return self.result.run_id
+
+    @property
+    def exit_code(self) -> int:
+        """The command's. It is also 0 where there is no policy."""
+        return self.result.gate.exit_code
+
+    @property
+    def allowed(self) -> bool:
+        """Whether a policy was decided on a complete run, and nothing blocked."""
+        return self.result.gate.action in ("ALLOW", "WARN") and self.result.completeness == "COMPLETE"
+
+    def metrics(self) -> "pd.DataFrame":
+        """One row a metric, by id. For a comparison, the paired differences."""
+        return _frame(self.result.differences if self._comparing else self.result.metrics, Metric, "id")
+
+    def slices(self) -> "pd.DataFrame":
+        """One row for each metric on each slice."""
+        return _frame(self.result.slice_differences if self._comparing else self.result.slices, Metric, ["id", "scope"])
+
+    def decisions(self) -> "pd.DataFrame":
+        """One row a rule, by id."""
+        return _frame(self.result.decisions, Decision, "rule")
+
+    def cases(self) -> "pd.DataFrame":
+        """One row a case, as `nightgate export` writes it. For a comparison, the candidate's."""
+        from nightgate.reports.export import case_table
+
+        frame: pd.DataFrame = case_table(self._run).to_pandas()
+        return frame
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+    def __str__(self) -> str:
+        screen = Screen(unicode=(getattr(sys.stdout, "encoding", None) or "").lower().startswith("utf"))
+        lines = [*summary(self.result, screen, self._comparing), *map(plain_lines, self.result.notes)]
+        return click.unstyle("\n".join(lines))
+
+    def __repr__(self) -> str:
+        return f"<Evaluation {self.run_id} {gate_line(self.result)}>"
+
+    def _repr_html_(self) -> str:
+        from nightgate.reports.html import fragment
+
+        return fragment(self.result, comparing=self._comparing)
+
+
+def load_run(
+    run: str = "latest",
+    *,
+    policy: PolicyGiven = None,
+    baseline: str | None = None,
+    config: File | None = None,
+    no_gate: bool = False,
+) -> Evaluation:
+    """A stored run, by id, tag or `latest~N`, decided as `nightgate gate` decides it.
+
+    With no policy to go by, it keeps the decision that it was stored with. With `no_gate` it is only measured.
+    """
+    with with_details():
+        project = _project(config)
+        found = locate.store_of(project).get(run)
+        document = _policy(policy, project, found, no_gate)
+        if no_gate:
+            run = found.id  # Whether the project has changed since matters only to a decision.
+        assessment = stored.gate_assessment(project, run, document, baseline)
+        kept = None if document or baseline or no_gate else assessment.run.result()
+        return Evaluation(kept or assessment.result(), assessment.run, project)
+
+
+def compare(
+    candidate: Evaluation | str,
+    baseline: Evaluation | str,
+    *,
+    policy: PolicyGiven = None,
+    config: File | None = None,
+    no_gate: bool = False,
+) -> Evaluation:
+    """Compare two stored runs case by case, as `nightgate compare` does."""
+    with with_details():
+        project = candidate._project if isinstance(candidate, Evaluation) else _project(config)
+        store = locate.store_of(project)
+        ours, theirs = (
+            each._run if isinstance(each, Evaluation) else store.get(each) for each in (candidate, baseline)
+        )
+        document = _policy(policy, project, ours, no_gate)
+        read = locate.read_policy(document, ours.manifest.measurement) if document else None
+        assessment = Assessment(store, ours, read, Baseline(theirs.id, theirs), later_comparison=True)
+        return Evaluation(assessment.result(), ours, project, comparing=True)
+
+
+def assert_gate(evaluation: Evaluation) -> None:
+    """Print the summary, and raise AssertionError unless a policy allows a complete run."""
+    __tracebackhide__ = True  # pytest then points at the caller
+    if not isinstance(evaluation, Evaluation):
+        fix = "Await it first, if it comes from aevaluate."
+        raise UsageError(f"assert_gate takes an Evaluation, not a {type(evaluation).__name__}", fix=fix)
+    print(evaluation)
+    if evaluation.allowed:
+        return
+    result = evaluation.result
+    causes = [f"{each.rule}: {each.state}. {each.message}" for each in result.decisions if each.state != "PASS"]
+    if result.completeness == "PARTIAL":
+        causes.insert(0, "A run is partial.")
+    if not result.decisions:
+        causes.append("There is no policy, so nothing was decided. Give one with policy=.")
+    raise AssertionError(plain_lines("\n".join([f"{gate_line(result)} for {result.run_id}", *causes])))
+
+
+@contextlib.contextmanager
+def with_details() -> Iterator[None]:
+    """Show in a traceback what the command would print beneath the message."""
+    try:
+        yield
+    except NightgateError as error:
+        if error.detail:
+            error.add_note(scrub(error.detail))
+        raise
+
+
+def _project(config: File | None) -> Document | None:
+    return locate.require_project(Path(config).absolute()) if config else locate.find_project(Path.cwd())
+
+
+def _policy(given: PolicyGiven, project: Document | None, run: Run, no_gate: bool) -> Document | None:
+    """A project's policy is taken for granted only for the project's own runs."""
+    origin = run.manifest.origin
+    return policy_file(given, project, no_gate, look=bool(origin.dataset_file) if origin else project is None)
+
+
+def _frame(records: Sequence[Record], kind: type[Record], index: str | list[str]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame([each.model_dump() for each in records], columns=list(kind.model_fields)).set_index(index)
