@@ -1,12 +1,15 @@
 """A process's live side of one run: the system, the judges and the limits that its tasks share."""
 
+import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Callable
+from functools import partial
 from types import TracebackType
 from typing import Self
 
 from nightgate.calls.context import CallContext
+from nightgate.calls.limits import Spending, Throttle, own_limits
+from nightgate.calls.settings import Budget, RateLimit
 from nightgate.config.setup import Setup
 from nightgate.errors import UsageError
 from nightgate.evaluators.base import CallingEvaluator, Judge
@@ -20,21 +23,27 @@ from nightgate.tasks.stopping import Brake, Lane
 class Session:
     def __init__(self, setup: Setup) -> None:
         remember_environment()
+        setup.project.runner.require_extra()
         self.setup = setup
         project, files = setup.project, setup.store.files
         self.brake = Brake()
-        self.system_lane = Lane(project.concurrency.system, self.brake)
-        self.judge_lane = Lane(project.concurrency.judge, self.brake)
+        self.system_lane = Lane(asyncio.Semaphore(project.concurrency.system), self.brake)
+        self.judge_lane = Lane(asyncio.Semaphore(project.concurrency.judge), self.brake)
         self.system_sources = Sources(files, setup.root, setup.system_digest())
         self.judge_sources = {
             evaluator.criterion: Sources(files, setup.root, evaluator.describe().version)
             for evaluator in project.evaluators
             if isinstance(evaluator, CallingEvaluator)
         }
-        self.system = _system(setup, self._context(project.concurrency.system, self.system_sources.record))
+        self.sources = [self.system_sources, *self.judge_sources.values()]
+        self.limits: list[tuple[RateLimit | None, Spending]] = []
+        """Of each client, in the order in which they open, which is the same in every process."""
+        self.system = _system(setup, self._context(project.concurrency.system, self.system_sources))
         self.judges: dict[str, Judge] = {}
         self.calls_done: Counter[tuple[str, int]] = Counter()
         """By task and batch."""
+        self.closing = contextlib.ExitStack()
+        """What else ends with the session."""
         self._opened = contextlib.AsyncExitStack()
 
     def __enter__(self) -> Self:
@@ -48,7 +57,8 @@ class Session:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        wait_for(self._opened.aclose())
+        with self.closing:
+            wait_for(self._opened.aclose())
 
     async def _open(self) -> None:
         self._opened.push_async_callback(self.system.close)
@@ -56,12 +66,20 @@ class Session:
         project = self.setup.project
         for evaluator in project.evaluators:
             if isinstance(evaluator, CallingEvaluator):
-                context = self._context(project.concurrency.judge, self.judge_sources[evaluator.criterion].record)
+                context = self._context(project.concurrency.judge, self.judge_sources[evaluator.criterion])
                 self.judges[evaluator.criterion] = await self._opened.enter_async_context(evaluator.connect(context))
 
-    def _context(self, concurrency: int, record_sources: Callable[[dict[str, str]], None]) -> CallContext:
-        setup = self.setup
-        return CallContext(setup.root, concurrency, 1.0, setup.vars, setup.environment, _read_block, record_sources)
+    def _context(self, concurrency: int, sources: Sources) -> CallContext:
+        setup, record = self.setup, partial(self._record, sources)
+        return CallContext(setup.root, concurrency, setup.vars, setup.environment, _read_block, record, self._limits)
+
+    def _record(self, sources: Sources, fingerprints: dict[str, str]) -> None:
+        sources.record(fingerprints)
+
+    def _limits(self, subject: str, rate: RateLimit | None, budget: Budget | None) -> tuple[Throttle, Spending]:
+        throttle, spending = own_limits(subject, rate, budget)
+        self.limits.append((rate, spending))
+        return throttle, spending
 
 
 def _system(setup: Setup, context: CallContext) -> System:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Iterable
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from nightgate.errors import BudgetReached, NightgateError, VersionChanged
 from nightgate.redaction import scrub
@@ -34,12 +34,16 @@ class Brake:
 
     def __init__(self) -> None:
         self.stop: Stop | None = None
+        self.stops: list[Stop] = []
+        """All of them, for the run's other processes."""
         self.error: Exception | None = None
         self.calls: set[asyncio.Task[None]] = set()
         self._pulled_at = 0.0
         self._loop = shared_loop()
 
     def pull(self, stop: Stop) -> None:
+        if stop not in self.stops:
+            self.stops.append(stop)
         if self.stop is None or (stop.doubts_answers and not self.stop.doubts_answers):
             self.stop = stop
         if not stop.lets_calls_finish:
@@ -59,6 +63,12 @@ class Brake:
             call.cancel()
 
 
+class Slots(Protocol):
+    async def acquire(self) -> object: ...
+
+    def release(self) -> None: ...
+
+
 class Lane:
     """Keeps so many calls in flight, across all batches.
 
@@ -66,8 +76,8 @@ class Lane:
     and few batches are in memory at once.
     """
 
-    def __init__(self, concurrency: int, brake: Brake) -> None:
-        self._slots, self._turn, self._brake = asyncio.Semaphore(concurrency), asyncio.Lock(), brake
+    def __init__(self, slots: Slots, brake: Brake) -> None:
+        self._slots, self._turn, self._brake = slots, asyncio.Lock(), brake
 
     async def run(self, work: Callable[[int], Coroutine[Any, Any, None]], items: Iterable[int]) -> None:
         own: set[asyncio.Task[None]] = set()
