@@ -76,6 +76,13 @@ def test_any_interval_is_drawn_inside_its_chart(lower, estimate, upper, within, 
         )
 
 
+def test_hostile_text_stays_text_in_a_chart():
+    hostile = saying(HOSTILE[0])
+    images = re.findall(r"base64,([^)]+)", markdown(hostile, [hostile.model_copy(update={"run_id": "run_0"})], True))
+    pictures = [ElementTree.fromstring(base64.b64decode(image)) for image in images]
+    assert [HOSTILE[0] in each.itertext() for each in pictures] == [True, True]
+
+
 def test_it_imports_nothing_heavy():
     code = "import sys, nightgate.reports.markdown, nightgate.reports.junit; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

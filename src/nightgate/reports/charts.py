@@ -13,7 +13,8 @@ from nightgate.reports.terminal import describe
 from nightgate.reports.text import plain
 from nightgate.reports.trend import Series
 
-_GREY, _BLUE = "#7b828e", "#4a7fd4"
+RULE_HEIGHT, TREND_HEIGHT = 54, 84
+_GREY, _BLUE = "#787f8b", "#4a7fd4"
 _COLOURS = {"PASS": "#24965a", "FAIL": "#e0484e", "INSUFFICIENT_EVIDENCE": "#bd7d0b", "MANUAL_REVIEW": "#9468e0"}
 
 
@@ -35,7 +36,9 @@ def rule_chart(decision: Decision, metric: Metric | None) -> str:
     if scale.estimate is not None:
         marks.append(_tag("circle", cx=_across(scale.estimate), cy=26, r=6, fill="currentColor"))
     marks += _labels([scale.lower, scale.upper], figures.bounds(metric), 50, " to ")
-    return _svg(marks, 300, 54, _COLOURS[decision.state], f"{figures.estimate(metric)} {figures.interval(metric)}")
+    return _svg(
+        marks, 330, RULE_HEIGHT, _COLOURS[decision.state], f"{figures.estimate(metric)} {figures.interval(metric)}"
+    )
 
 
 def row_chart(metric: Metric, peers: Sequence[Metric]) -> str:
@@ -88,7 +91,17 @@ def trend_chart(series: Series) -> str:
         found = f"{figures.estimate(metric)} {figures.interval(metric)}"
         hint = f"{run.started_at:%Y-%m-%d %H:%M} {describe(run.system)[:80]}: {found}"
         marks.append(_tag("g", _tag("title", escape(plain(hint))) + "".join(point)))
-    return _svg(marks, 420, 84, _BLUE, f"The last {len(series.points)} runs, oldest first")
+    return _svg(marks, 330, TREND_HEIGHT, _BLUE, f"The last {len(series.points)} runs, oldest first")
+
+
+def panel(titled: Sequence[tuple[str, str]], height: int) -> str:
+    """Charts of one height as one picture, two abreast, each under its title."""
+    marks, step = [], height + 36
+    for index, (title, chart) in enumerate(titled):
+        short = title if len(title) <= 42 else f"{title[:41]}…"
+        heading = _tag("text", escape(plain(short)), x=13, y=-10, fill=_GREY, font_size=13, font_weight=600)
+        marks.append(_tag("g", heading + chart, transform=f"translate({index % 2 * 350} {index // 2 * step + 24})"))
+    return _svg(marks, 680, (len(titled) + 1) // 2 * step, _GREY, "") if titled else ""
 
 
 def _svg(marks: list[str], width: int, height: int, colour: str, label: str) -> str:

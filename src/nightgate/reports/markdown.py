@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nightgate.records.results import Result
 from nightgate.reports import figures, tables, terminal, verdict
-from nightgate.reports.charts import rule_chart, trend_chart
+from nightgate.reports.charts import RULE_HEIGHT, TREND_HEIGHT, panel, rule_chart, trend_chart
 from nightgate.reports.text import COMMAND, excerpt, plain
 from nightgate.reports.trend import series_of
 
@@ -15,9 +15,8 @@ _MARKUP = re.compile(
 )
 # GitHub finds mentions, issue numbers and emoji after it has read the escapes. An unseen word joiner stops it.
 _SHORTHAND = re.compile(r"[@#](?=\w)|:(?=[\w+-]+:)")
-# Seven tables of this size fit the 65,536 characters of a comment.
-_TABLE_CHARACTERS, _CHART_TABLE_CHARACTERS, _LONGEST_TEXT, _MOST_ROWS = 7000, 200_000, 600, 40
-_MARKS = {"PASS": "✅", "FAIL": "❌", "INSUFFICIENT_EVIDENCE": "❔", "MANUAL_REVIEW": "👤"}
+# With the notes, all tables fit the 65,536 characters of a comment.
+_TABLE_CHARACTERS, _LONGEST_TEXT, _MOST_ROWS, _MOST_CHARTS = 7000, 600, 40, 12
 
 
 def escape(text: str) -> str:
@@ -34,9 +33,10 @@ def markdown(result: Result, trend: Sequence[Result] = (), charts: bool = False,
     blocks = [
         f"## {verdict.headline(result)}: {_text(about)}",
         f"**{terminal.gate_line(result)}** · {verdict.because(result)}",
-        _table(_rules(result, charts), _CHART_TABLE_CHARACTERS if charts else 2 * _TABLE_CHARACTERS),
+        _intervals(result) if charts else "",
+        _table(_rules(result), 2 * _TABLE_CHARACTERS),
         *(_table([*map(_text, row)] for row in rows) for rows in _measured(result, comparing)),
-        _table(_trend(result, trend), _CHART_TABLE_CHARACTERS) if charts else "",
+        _trend(result, trend) if charts else "",
         "\n".join(f"- {_text(note)}" for note in [*terminal.spending(result), *result.notes][:8]),
         f"Run `{plain(result.run_id)}` ({result.status}/{result.completeness})"
         + (f", baseline `{plain(result.baseline_id)}`" if result.baseline_id else ""),
@@ -55,20 +55,27 @@ def _measured(result: Result, comparing: bool) -> Iterator[tables.Rows]:
         yield tables.metric_rows(tables.worth_showing(result, result.slices))
 
 
-def _rules(result: Result, charts: bool) -> Iterator[list[str]]:
-    yield ["Rule", "Decision", *(["Interval against its threshold"] if charts else []), "Why"]
+def _rules(result: Result) -> Iterator[list[str]]:
+    yield ["Rule", "Decision", "Why"]
     for decision in verdict.worst_first(result):
-        chart = [_image(rule_chart(decision, result.metric_of(decision)))] if charts else []
-        why = " ".join(map(_text, filter(None, [decision.message, decision.advice])))
-        reasons = "" if decision.state == "PASS" else f"`{verdict.reasons(decision)}`"
-        state = f"{_MARKS[decision.state]}\u00a0{decision.state}"
-        yield [_text(verdict.rule_name(decision)), state, *chart, f"{why} {reasons}".strip()]
+        name, why = _text(verdict.rule_name(decision)), _text(f"{decision.message} {decision.advice or ''}".strip())
+        if decision.state == "PASS":
+            yield [name, "PASS", why]
+        else:
+            yield [name, f"**{decision.state}**", f"{why} `{verdict.reasons(decision)}`"]
 
 
-def _trend(result: Result, trend: Sequence[Result]) -> Iterator[list[str]]:
-    yield ["Metric", "Recent runs, oldest first", "Now"]
-    for series in series_of(result, trend):
-        yield [_text(series.metric.id), _image(trend_chart(series)), figures.estimate(series.metric)]
+def _intervals(result: Result) -> str:
+    drawn = (
+        (verdict.rule_name(each), rule_chart(each, result.metric_of(each))) for each in verdict.worst_first(result)
+    )
+    titled = [(title, chart) for title, chart in drawn if chart]
+    return _image("Each interval against its threshold", panel(titled[:_MOST_CHARTS], RULE_HEIGHT))
+
+
+def _trend(result: Result, trend: Sequence[Result]) -> str:
+    titled = [(series.metric.id, trend_chart(series)) for series in series_of(result, trend)[:_MOST_CHARTS]]
+    return _image("Recent runs, oldest first", panel(titled, TREND_HEIGHT))
 
 
 def _table(rows: Iterable[list[str]], room: int = _TABLE_CHARACTERS) -> str:
@@ -92,5 +99,10 @@ def _text(text: str) -> str:
     return "".join(f"`{each}`" if index % 2 else escape(each) for index, each in enumerate(pieces))
 
 
-def _image(svg: str) -> str:
-    return f"![chart](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})" if svg else ""
+def _image(title: str, svg: str) -> str:
+    """Never in a table, whose cells would shrink it."""
+    return (
+        f"#### {title}\n\n![{title}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
+        if svg
+        else ""
+    )
