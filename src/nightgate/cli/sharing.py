@@ -156,7 +156,7 @@ def _report(client: "Client", job_id: str, wait: bool, as_json: bool) -> int:
         return common.show_result(Result.model_validate(found["result"]), as_json)
     code, state = 2 if found["state"] == "REFUSED" else 5, found["state"]
     if as_json:
-        empty = {"run_id": None, "completeness": "PARTIAL", "decisions": [], "metrics": []}
+        empty: dict[str, object] = {"run_id": None, "completeness": "PARTIAL", "decisions": [], "metrics": []}
         common.say_json(
             {"schema": 1, "job_id": job_id, "status": state, "gate": {"action": None, "exit_code": code}, **empty}
         )

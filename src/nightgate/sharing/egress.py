@@ -93,7 +93,7 @@ def shared_parts(run: Run, allowed: Collection[Egress], salt: Salt) -> Iterator[
         for title, rows in (("executions", part.executions), ("judgments", part.judgments)):
             own = pc.index_in(rows["case_id"], cases["id"].combine_chunks())
             columns[title] = {"case_id": ids.take(own), "key": record_digests(title, rows, salt)}
-        columns["judgments"]["reason"] = _reasons(part.judgments, allowed)
+        columns["judgments"]["reason"] = _reasons(part.judgments, run.manifest, allowed)
         yield Part(*(_table(title, rows, columns[title], allowed) for title, rows in part._asdict().items()))
 
 
@@ -113,9 +113,13 @@ def _table(title: str, rows: pa.Table, made: dict[str, Any], allowed: Collection
     return pa.table(columns, schema=SCHEMAS[title])
 
 
-def _reasons(judgments: pa.Table, allowed: Collection[Egress]) -> pa.ChunkedArray:
-    """One column holds both a verdict's rationale and an evaluator's error."""
-    goes = pc.if_else(pc.equal(judgments["status"], "ERROR"), "error_detail" in allowed, "judge_rationales" in allowed)
+def _reasons(judgments: pa.Table, manifest: Manifest, allowed: Collection[Egress]) -> pa.Array:
+    """One column holds an evaluator's error, a judge's rationale, or a check's quotation of output and reference."""
+    quotes_may_go = "raw_inputs" in allowed and "raw_outputs" in allowed
+    criteria = manifest.measurement.criteria if "judge_rationales" in allowed else []
+    explained = [each.name for each in criteria if each.model_judge or each.type == "python" or quotes_may_go]
+    rationale = pc.is_in(judgments["criterion"], pa.array(explained, pa.string()))
+    goes = pc.if_else(pc.equal(judgments["status"], "ERROR"), "error_detail" in allowed, rationale)
     # Built anew, since a mask may leave the withheld text in the buffer, under its nulls.
     reasons = zip(judgments["reason"].to_pylist(), goes.to_pylist(), strict=True)
     return pa.array([reason if go else None for reason, go in reasons], pa.string())

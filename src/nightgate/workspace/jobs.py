@@ -8,22 +8,22 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import IO
 
 import sqlalchemy as sa
 
+from nightgate.decisions.policy import Policy
 from nightgate.errors import NightgateError, UsageError
 from nightgate.records.request import RunRequest
 from nightgate.server.private import NO_TELEMETRY
-from nightgate.workspace.confinement import Secret, confined, unpack
+from nightgate.workspace.confinement import Secret, unpack
 from nightgate.workspace.deciding import decide
 from nightgate.workspace.receiving import receive
-from nightgate.workspace.state import Workspace, audit, project_named
-from nightgate.workspace.tables import AllowedHost, Credential, Job
-from nightgate.workspace.worker import ERROR, PUSH, Order
+from nightgate.workspace.state import Workspace, audit
+from nightgate.workspace.tables import AllowedHost, Credential, Job, Project
+from nightgate.workspace.worker import CHECKED, ERROR, PUSH, Checked, Order
 
-_AT_ONCE, _MOST_WAITING = 2, 100
+_AT_ONCE, _MOST_WAITING, _CHECK_TIMEOUT_S = 2, 100, 120
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "PYTHONPATH", "SSL_CERT_", "XDG_STATE", "PREFECT_", "NIGHTGATE_SERVER_")
 
 
@@ -44,15 +44,18 @@ class Jobs:
         job_id = f"job_{secrets.token_hex(8)}"
         try:
             unpack(file, self._home / job_id)
-            project, _ = self._order(job_id, request)
+            # Not in this process, which must neither run a project's patterns nor remember its secrets.
+            order = self._order(job_id, request)
+            _finish(_start(order), order)
+            checked = Checked.model_validate_json((order.folder / CHECKED).read_bytes())
             with self._workspace.db() as db:
-                db.add(Job(id=job_id, project=project, submitted_by=member))
-                audit(db, member, "submit job", f"{job_id} for {project}")
+                db.add(Job(id=job_id, project=checked.project, submitted_by=member))
+                audit(db, member, "submit job", f"{job_id} for {checked.project}")
         except BaseException:
             shutil.rmtree(self._home / job_id, ignore_errors=True)
             raise
         self._processes[job_id] = None
-        self._pool.submit(self._run, job_id, request, member)
+        self._pool.submit(self._run, job_id, request, checked, member)
         return job_id
 
     def cancel(self, job_id: str) -> None:
@@ -68,25 +71,28 @@ class Jobs:
             self.cancel(job_id)
         self._pool.shutdown()
 
-    def _order(self, job_id: str, request: RunRequest) -> tuple[str, Order]:
-        """Checked on submission, and again at the start, since a host or a credential may have been taken away."""
-        workspace, folder = self._workspace, self._home / job_id
+    def _order(self, job_id: str, request: RunRequest, checked: Checked | None = None) -> Order:
+        """Made anew at the job's start, since a host or a credential may have been taken away."""
+        workspace = self._workspace
         with workspace.db() as db:
+            rows = (row for row in db.scalars(sa.select(Credential)) if not checked or row.name in checked.credentials)
+            stored = {row.name: Secret(row.host, workspace.unseal(row)) for row in rows}
             hosts = list(db.scalars(sa.select(AllowedHost.host)))
-            stored = {row.name: Secret(row.host, workspace.unseal(row)) for row in db.scalars(sa.select(Credential))}
-        setup, used = confined(folder, request, hosts, stored)
-        with workspace.db() as db:
-            project = project_named(db, setup.project.project)
-        given = {"job_id": job_id, "folder": folder, "request": request, "hosts": hosts, "policy": project.policy}
-        salt = workspace.key_for(f"salt {project.name}").hex()
-        return project.name, Order.model_validate(
-            given | {"secrets": {name: stored[name] for name in used}, "salt": salt}
+            policy = checked and db.scalar(sa.select(Project.policy).filter_by(name=checked.project))
+        return Order(
+            job_id=job_id,
+            folder=self._home / job_id,
+            request=request,
+            hosts=hosts,
+            secrets=stored,
+            policy=Policy.model_validate(policy) if policy else None,
+            salt=workspace.key_for(f"salt {checked.project}").hex() if checked else None,
         )
 
-    def _run(self, job_id: str, request: RunRequest, member: str) -> None:
+    def _run(self, job_id: str, request: RunRequest, checked: Checked, member: str) -> None:
         folder, state, error, run_id = self._home / job_id, "FINISHED", None, None
         try:
-            if self._work(folder, self._order(job_id, request)[1]):
+            if self._work(self._order(job_id, request, checked)):
                 with (folder / PUSH).open("rb") as file:
                     run_id = receive(self._workspace, file, member, from_worker=True)
                 decide(self._workspace, run_id)
@@ -101,29 +107,41 @@ class Jobs:
             self._processes.pop(job_id, None)
             db.execute(sa.update(Job).filter_by(id=job_id).values(state=state, error=error, run_id=run_id))
 
-    def _work(self, folder: Path, order: Order) -> bool:
+    def _work(self, order: Order) -> bool:
         """False for a job that was cancelled before its run began."""
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if name.startswith(_INHERITED) or name.lower().endswith("_proxy")
-        }
         with self._lock, self._workspace.db() as db:
             if order.job_id not in self._processes:
                 return False
             db.execute(sa.update(Job).filter_by(id=order.job_id).values(state="RUNNING"))
-            # It starts beside the upload, where Prefect finds no settings file of the project's.
-            process = self._processes[order.job_id] = subprocess.Popen(
-                [sys.executable, "-P", "-m", "nightgate.workspace.worker"],
-                cwd=folder,
-                env=environment | NO_TELEMETRY,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-        process.communicate(order.model_dump_json().encode())
-        if (folder / ERROR).exists():
-            raise (UsageError if process.returncode == 2 else NightgateError)((folder / ERROR).read_text("utf-8"))
-        if not (folder / PUSH).exists() and order.job_id in self._processes:
-            raise NightgateError(f"the job's process ended with code {process.returncode}")
-        return (folder / PUSH).exists()
+            process = self._processes[order.job_id] = _start(order)
+        try:
+            _finish(process, order)
+        except NightgateError:
+            if order.job_id in self._processes:
+                raise
+        return process.returncode == 0
+
+
+def _start(order: Order) -> subprocess.Popen[bytes]:
+    """Beside the upload and not in it, so that Prefect finds no settings file of the project's."""
+    kept = (name for name in os.environ if name.startswith(_INHERITED) or name.lower().endswith("_proxy"))
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "nightgate.workspace.worker"],
+        cwd=order.folder,
+        env={name: os.environ[name] for name in kept} | NO_TELEMETRY,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def _finish(process: subprocess.Popen[bytes], order: Order) -> None:
+    try:
+        process.communicate(order.model_dump_json().encode(), timeout=None if order.salt else _CHECK_TIMEOUT_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.communicate()
+    if (order.folder / ERROR).exists():
+        raise (UsageError if process.returncode == 2 else NightgateError)((order.folder / ERROR).read_text("utf-8"))
+    if process.returncode:
+        raise NightgateError(f"the job's process ended with code {process.returncode}")

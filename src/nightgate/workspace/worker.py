@@ -18,7 +18,7 @@ from nightgate.sharing.egress import Salt
 from nightgate.sharing.pushing import pack
 from nightgate.workspace.confinement import Secret, confined
 
-DEPLOYMENT, PUSH, ERROR = "workspace-jobs", "push.zip", "error.txt"
+DEPLOYMENT, CHECKED, PUSH, ERROR = "workspace-jobs", "checked.json", "push.zip", "error.txt"
 
 
 class Order(Record):
@@ -27,14 +27,24 @@ class Order(Record):
     request: RunRequest
     hosts: list[str]
     secrets: dict[str, Secret]
-    policy: Policy | None
-    salt: str
+    policy: Policy | None = None
+    salt: str | None = None
+    """Without one the upload is only checked."""
+
+
+class Checked(Record):
+    project: str
+    credentials: list[str]
 
 
 def work(order: Order) -> None:
+    setup, used = confined(order.folder, order.request, order.hosts, order.secrets)
+    if order.salt is None:
+        checked = Checked(project=setup.project.project, credentials=sorted(used))
+        (order.folder / CHECKED).write_text(checked.model_dump_json(), "utf-8")
+        return
     for secret in order.secrets.values():
         remember(secret.value)
-    setup, _ = confined(order.folder, order.request, order.hosts, order.secrets)
     # The policy lets the flow stop early and end in its gate's state. Baselines lie in the workspace, which decides.
     if order.policy and not order.policy.compares and not any(misfits(order.policy, setup.project.measurement())):
         setup = replace(setup, policy=order.policy.model_copy(update={"baseline": None, "promote": None}))

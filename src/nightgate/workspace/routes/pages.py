@@ -64,7 +64,7 @@ def device(request: Request, asker: Viewer) -> Response:
 def projects(request: Request, workspace: Here, asker: Viewer) -> Response:
     with workspace.db() as db:
         counted = sa.select(Project.id, sa.func.count(PushedRun.id)).outerjoin(PushedRun).group_by(Project.id)
-        counts = dict(db.execute(counted).tuples().all())
+        counts = {row[0]: row[1] for row in db.execute(counted)}
         found = db.scalars(sa.select(Project).order_by(Project.name)).all()
     rows = [(each, counts.get(each.id, 0), _runs(workspace, each.id, 0, 1)) for each in found]
     return render(request, "projects", rows=rows)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from typing import IO, Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
+from pydantic import BaseModel
 
 from nightgate.decisions.fit import misfits
 from nightgate.decisions.policy import Policy
@@ -70,14 +71,15 @@ def tag_run(workspace: Here, asker: Admin, run_id: str, tag: Annotated[Name, Bod
         audit(db, asker.member.name, "tag", f"{run_id} as {tag}")
 
 
+class NewPolicy(BaseModel):
+    project: Name
+    policy: Policy
+    measurement: Measurement | None = None
+
+
 @router.put("/policy")
-def set_policy(
-    workspace: Here,
-    asker: Admin,
-    project: Annotated[Name, Body()],
-    policy: Policy,
-    measurement: Measurement | None = None,
-) -> None:
+def set_policy(workspace: Here, asker: Admin, given: NewPolicy) -> None:
+    project, policy, measurement = given.project, given.policy, given.measurement
     if measurement:
         check_measurement(measurement)
         for misfit in misfits(policy, measurement):

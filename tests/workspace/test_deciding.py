@@ -1,0 +1,119 @@
+import pytest
+
+from nightgate.sharing.signing import Signer
+from tests.support.project import cases
+from tests.workspace.hosted import FLOOR, edited, finished, packed, verdict
+
+PASSED, FAILED = (0, "lower_bound_meets_minimum"), (1, "upper_bound_below_minimum")
+CANNOT, UNVERIFIED = (3, "workspace_cannot_decide"), (3, "execution_not_verified")
+HOLDS = {"id": "holds", "metric": "m", "kind": "non_inferiority", "margin": 0.2}
+
+
+def test_push_exits_on_the_workspace_s_policy_and_not_its_own(site, project, echo):
+    project.setup(cases(20), echo.url)
+    assert project.run("run").code == 0
+    assert project.run("push", "--json").decisions == {"policy": ("INSUFFICIENT_EVIDENCE", "workspace_cannot_decide")}
+    assert "it has no policy" in project.run("push").out
+    project.write("strict.yaml", {"rules": [{"id": "strict", "metric": "correct", "min": 0.95}]})
+    assert project.run("workspace", "policy", "set", "strict.yaml").code == 0
+    outcome = project.run("push")
+    assert (outcome.code, "Gate: BLOCK (exit 3)" in outcome.out) == (3, True)
+    assert "own gate was different" in outcome.err
+    project.run("workspace", "policy", "set", "release.yaml")
+    assert project.run("push").code == 0
+
+
+def test_edited_metrics_and_cache_entries_change_no_decision(site, project, echo):
+    project.setup(cases(2, 18), echo.url)
+    project.run("run")
+    project.run("workspace", "policy", "set", "release.yaml")
+    honest = project.run("push", "--json").json
+    (result,) = project.folder.glob(".nightgate/*/runs/*/result.json")
+    forged = result.read_text().replace('"FAIL"', '"PASS"').replace('"BLOCK","exit_code":1', '"ALLOW","exit_code":0')
+    result.write_text(forged.replace('"estimate":0.1', '"estimate":1.0'))
+    for path in filter(lambda path: path.is_file(), project.folder.glob(".nightgate/*/cache/**/*")):
+        path.write_bytes(b"edited")
+    assert project.run("inspect", "latest").code == 0
+    again = project.run("push", "--json")
+    assert (again.code, again.json["metrics"], again.json["decisions"]) == (1, honest["metrics"], honest["decisions"])
+
+
+def test_only_a_registered_runner_s_whole_push_is_verified(site, project, monkeypatch):
+    site.policy(require_verified_execution=True)
+    run = finished(project, "p" * 19 + "f")
+    public = project.run("runner", "keygen").out.strip()
+    assert (project.folder / "runner.key").stat().st_mode & 0o077 == 0
+    assert project.run("runner", "keygen").code == 2
+    assert verdict(project.run("push", "--json").json) == UNVERIFIED
+    monkeypatch.setenv("NIGHTGATE_RUNNER_KEY", (project.folder / "runner.key").read_text())
+    assert verdict(project.run("push", "--json").json) == UNVERIFIED
+    project.run("workspace", "runners", "add", "ci", public)
+    assert verdict(project.run("push", "--json").json) == PASSED
+    assert site.decide(run) == PASSED, "an unsigned copy takes nothing away"
+    signed = packed(finished(project, "p" * 19 + "f"), signer=Signer.of_runner())
+    assert site.push(edited(signed)).status_code == 200
+    for change in ({"judgments": lambda rows: rows[-1].update(passed=True)}, {"manifest": {"time_ordered": True}}):
+        assert "signature does not match" in site.push(edited(signed, **change)).text
+    project.run("workspace", "runners", "remove", "ci")
+    assert site.decide(run) == UNVERIFIED
+
+
+@pytest.mark.parametrize("change", [{"type": "regex"}, {"excludes_by": "output"}, {"lower_is_better": True}])
+def test_a_push_cannot_redefine_a_metric(site, project, change):
+    agreed = finished(project, "p" * 20)
+    site.policy(measurement=agreed.manifest.measurement.model_dump(mode="json"), block_on=["FAIL"])
+    assert site.decide(agreed) == PASSED
+    assert site.decide(finished(project, "p" * 20, criterion=change)) == CANNOT
+
+
+def test_a_push_cannot_choose_its_baseline(site, project):
+    site.policy(HOLDS, baseline="production")
+    strong, weak = finished(project, "p" * 40), finished(project, "f" * 40)
+    assert site.decide(strong) == site.decide(weak) == (3, "no_baseline")
+    assert project.run("workspace", "tag", strong.id, "production").code == 0
+    named = finished(project, "f" * 40).updated(baseline_name="production", baseline_id=weak.id)
+    assert site.decide(named) == (1, "upper_bound_below_margin")
+    for baseline in (None, "latest~1"):
+        reply = site.call("PUT", "/api/policy", project="sample", policy={"rules": [HOLDS], "baseline": baseline})
+        assert "by a tag" in reply.text
+
+
+def test_promotion_moves_forward_only_and_a_run_keeps_its_baseline(site, project, monkeypatch):
+    site.policy(FLOOR, HOLDS, baseline="best", promote="best", warn_on=[], block_on=["FAIL"])
+    first, second, failing = (finished(project, each * 40) for each in "ppf")
+    for run in (first, second, failing, first):
+        site.decide(run)
+    assert site.workspace.store("sample").tags() == {"best": second.id}
+    assert site.push(packed(second)).json()["baseline_id"] == first.id
+    monkeypatch.setenv("NIGHTGATE_SALT", "another machine's salt")
+    assert "NIGHTGATE_SALT" in site.push(packed(finished(project, "p" * 40))).text
+
+
+def test_an_early_stop_counts_only_where_the_policy_allows_one(site, project, echo):
+    project.setup(cases(60), echo.url).policy({"id": "floor", "metric": "correct", "min": 0.5}, early_stopping=True)
+    local = project.run("run", "--json").json
+    assert local["status"] == "DECIDED_EARLY"
+    project.run("workspace", "policy", "set", "release.yaml")
+    pushed = project.run("push", "--json")
+    assert (pushed.code, pushed.json["metrics"]) == (0, local["metrics"])
+    site.policy({"id": "floor", "metric": "correct", "min": 0.5})
+    assert verdict(project.run("push", "--json").json) == CANNOT
+
+
+def test_a_partial_run_never_passes(site, project):
+    site.policy()
+    assert site.decide(finished(project, "p" * 20).updated(status="CANCELLED"))[0] == 5
+
+
+def test_evidence_that_cannot_be_read_withholds_the_decision(site, project):
+    site.policy()
+    assert site.decide(run := finished(project, "p" * 20)) == PASSED
+    next(path for path in site.files() if "judgments" in path.parts).write_bytes(b"damaged")
+    assert verdict(site.call("POST", f"/api/runs/{run.id}/decision").json()) == CANNOT
+    assert site.decide(run) == PASSED, "pushing it again repairs it"
+
+
+def test_only_the_workspace_s_own_sign_off_lifts_a_review(site, project):
+    site.policy(FLOOR | {"requires_manual_review": True})
+    assert site.decide(run := finished(project, "f" * 20)) == (4, "policy_requires_review")
+    assert verdict(site.call("POST", f"/api/runs/{run.id}/signoff", reason="Read them").json()) == FAILED

@@ -1,0 +1,224 @@
+import io
+import sys
+import tempfile
+import threading
+import zipfile
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+import yaml
+
+from nightgate.errors import UsageError
+from nightgate.records.request import RunRequest
+from nightgate.server.connection import connected
+from nightgate.workspace.confinement import Secret, confined, unpack
+from nightgate.workspace.tables import Credential
+from tests.support.project import CORRECT, cases, eventually
+from tests.support.service import Service
+
+TOKEN = "stored-value-7d1f3b"
+EGRESS = ["raw_inputs", "system_config"]
+JUDGE = {
+    "type": "rubric_judge",
+    "criterion": "j",
+    "provider": "openai_compatible",
+    "model": "m",
+    "rubric_text": "Kind?",
+}
+
+
+@pytest.fixture
+def store(project, monkeypatch):
+    def store(name, host, value=TOKEN):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(f"{value}\n"))
+        return project.run("credentials", "set", name, "--host", host)
+
+    return store
+
+
+def host_of(service):
+    return service.url.removeprefix("http://")
+
+
+def test_a_job_runs_the_tutorial_with_a_stored_token_and_exits_on_its_gate(site, project, store):
+    project.run("init", "--example", "http")
+    arguments = ("server.py", "--port", "0", "--rules", "v1", "--require-token")
+    service = project.start(*arguments, command=sys.executable, env={"INTAKE_TOKEN": TOKEN})
+    try:
+        url = service.stdout.readline().split()[-1]
+        settings = yaml.safe_load((project.folder / "nightgate.yaml").read_text()) | {"egress": EGRESS}
+        settings["system"]["http"] |= {"url": url, "headers": {"Authorization": "Bearer ${INTAKE_TOKEN}"}}
+        project.write("nightgate.yaml", settings)
+        store("INTAKE_TOKEN", "127.0.0.1")
+        project.run("workspace", "hosts", "allow", url.split("/")[2])
+        policy = yaml.safe_load((project.folder / "release.yaml").read_text()) | {"require_verified_execution": True}
+        project.write("release.yaml", policy)
+        project.run("workspace", "policy", "set", "release.yaml")
+        site.received.clear()
+        job_id = project.run("job", "submit").out.strip()
+        assert project.run("job", job_id).code == 5, "a job that is still running allows nothing"
+        outcome = project.run("job", job_id, "--follow", "--json")
+    finally:
+        service.kill()
+        service.communicate()
+    assert outcome.code == 3, outcome.err
+    assert sorted(outcome.decisions.values())[::2] == [
+        ("INSUFFICIENT_EVIDENCE", "interval_overlaps_threshold"),
+        ("PASS", "observed_failures_within_limit"),
+    ]
+    assert (outcome.metric("intent_correct")["estimate"], outcome.json["cache"]["execution"]["hit"]) == (0.75, 0)
+    assert TOKEN not in site.everything() + project.run("credentials", "list").out
+    assert not list(site.workspace.folder.glob("jobs/*"))
+    with connected():
+        from prefect import get_client
+
+        with get_client(sync_client=True) as client:
+            deployment = client.read_deployment_by_name("nightgate/workspace-jobs")
+            (flow_run,) = (each for each in client.read_flow_runs(sort="START_TIME_DESC") if job_id in each.tags)
+    assert (flow_run.deployment_id, flow_run.state_name) == (deployment.id, "Blocked")
+
+
+def test_a_cancelled_job_is_a_partial_run(site, project):
+    released = threading.Event()
+    with Service(lambda request: released.wait(60)) as slow:
+        project.setup(cases(20), slow.url, egress=EGRESS)
+        project.run("workspace", "hosts", "allow", host_of(slow))
+        project.run("workspace", "policy", "set", "release.yaml")
+        job_id = project.run("job", "submit").out.strip()
+        eventually(lambda: slow.requests)
+        assert site.call("DELETE", f"/api/jobs/{job_id}", site.member("developer")).status_code == 403
+        outcome = project.run("job", job_id, "--cancel", "--json")
+        released.set()
+    assert (outcome.code, outcome.json["status"], outcome.metric("correct")["n_missing"]) == (5, "CANCELLED", 20)
+
+
+def test_a_bad_dataset_ends_the_job_with_its_line(site, project, echo):
+    project.setup(cases(2), echo.url, egress=EGRESS).write("cases.jsonl", '{"input": 1}\n{"input":\n')
+    project.run("workspace", "hosts", "allow", host_of(echo))
+    outcome = project.run("job", "submit", "--follow")
+    assert (outcome.code, "Error: cases.jsonl:2" in outcome.err) == (2, True), outcome.err
+
+
+def test_a_project_that_reaches_too_far_is_refused_by_the_workspace_itself(site, project, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("OF_THE_SERVER", "in the server's environment")
+    outside = tmp_path / "outside.json"
+    outside.write_text("{}")
+    with Service() as allowed, Service() as other, Service() as unlisted:
+        for service in (allowed, other):
+            project.run("workspace", "hosts", "allow", host_of(service))
+        store("KEY", host_of(allowed))
+        store("PLACE", host_of(allowed), host_of(unlisted))
+
+        def http(**settings):
+            return {"system": {"version": "1", "http": {"url": allowed.url, **settings}}}
+
+        def judged(**settings):
+            return {"evaluators": [JUDGE | {"base_url": allowed.url} | settings]}
+
+        def upload(changes):
+            settings = {"project": "sample", "dataset": "cases.jsonl", "evaluators": [CORRECT], "egress": EGRESS}
+            with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+                archive.writestr("nightgate.yaml", yaml.safe_dump(settings | http() | changes))
+                archive.writestr("cases.jsonl", '{"input": 1}')
+                archive.writestr("../../escaped", "")
+            return file
+
+        def submit(changes):
+            return site.call("POST", "/api/jobs", content=upload(changes).getvalue()).json()["error"]
+
+        oauth = {"type": "oauth2", "client_id": "id", "client_secret": "${KEY}"}
+        refused = {
+            "must list raw_inputs": [{"egress": ["system_config"]}],
+            "must list system_config": [{"egress": ["raw_inputs"]}],
+            "runs no Python": [
+                {"system": {"callable": "a:b"}},
+                {"evaluators": [{"type": "python", "callable": "a:b"}]},
+            ],
+            "outside the upload": [
+                *({"dataset": path} for path in (str(outside), "../outside.json", "a/../../b", {"path": str(outside)})),
+                *({"store": place} for place in (str(tmp_path), "../store", "~", "s3://bucket")),
+                {"evaluators": [{"type": "json_schema", "criterion": "s", "schema": str(outside)}]},
+                judged(rubric_text=None, rubric_file=str(outside)),
+                *(http(tls={name: str(outside)}) for name in ("ca_file", "cert_file", "key_file")),
+                http(tls={"ca_file": "{{vars.file}}"}) | {"vars": {"file": {"default": str(outside)}}},
+            ],
+            "upload lacks": [{"dataset": "absent.jsonl"}],
+            "is not allowed": [
+                http(url=unlisted.url),
+                http(url=f"http://allowed.example.test@{host_of(unlisted)}"),
+                http(url="{{vars.base}}/x") | {"vars": {"base": {"default": unlisted.url}}},
+                http(url="http://${PLACE}/x"),
+                http(auth=oauth | {"token_url": unlisted.url}),
+                http(version_from={"url": unlisted.url}),
+                judged(base_url=unlisted.url),
+                {
+                    "evaluators": [
+                        {
+                            "type": "model_classifier",
+                            "criterion": "c",
+                            "model": "m",
+                            "label": "a",
+                            "min_score": 0.5,
+                            "base_url": unlisted.url,
+                        }
+                    ]
+                },
+            ],
+            "KEY goes only to": [
+                http(url=other.url, headers={"x-key": "${KEY}"}),
+                http(url=other.url + "/${KEY}"),
+                http(url=other.url, query={"q": "${KEY}"}),
+                http(url=other.url, body={"deep": ["${KEY}"]}),
+                http(url=other.url, auth={"type": "bearer", "token": "${KEY}"}),
+                http(auth=oauth | {"token_url": other.url}),
+                http(version_from={"url": other.url + "/?k=${KEY}"}),
+                judged(base_url=other.url, api_key_env="KEY"),
+            ],
+            "no credential OF_THE_SERVER": [
+                http(headers={"x": "${OF_THE_SERVER}"}),
+                judged(api_key_env="OF_THE_SERVER"),
+            ],
+            "Secret blocks": [http(headers={"x": "${secret:block}"})],
+            "cannot choose the host": [http(url="http://{{input.host}}/")],
+            "Host header": [http(headers={"Host": host_of(other)})],
+        }
+        hosts = [host_of(allowed), host_of(other), "allowed.example.test"]
+        secrets = {"KEY": Secret(host_of(allowed), TOKEN), "PLACE": Secret(host_of(allowed), host_of(unlisted))}
+
+        def check(changes):
+            unpack(upload(changes), folder := Path(tempfile.mkdtemp(dir=tmp_path)))
+            return confined(folder, RunRequest(), hosts, secrets)
+
+        for cause, projects in refused.items():
+            for changes in projects:
+                with pytest.raises(UsageError, match=cause):
+                    check(changes)
+        assert check(http(auth=oauth | {"token_url": allowed.url}, url=other.url))[0].environment == {"KEY": TOKEN}
+        for cause in ("runs no Python", "outside the upload", "KEY goes only to"):
+            assert cause in submit(refused[cause][0])
+        assert "its host is not allowed" in submit(http(url="http://${PLACE}/x"))
+        with site.workspace.db() as db:
+            db.execute(sa.update(Credential).filter_by(name="KEY").values(host=host_of(other)))
+        assert "cannot be decrypted" in submit(http(url=other.url, headers={"x-key": "${KEY}"}))
+        assert allowed.requests == other.requests == unlisted.requests == []
+    assert not list(site.workspace.folder.glob("jobs/*")) + list(tmp_path.rglob("escaped"))
+
+
+def test_nothing_is_uploaded_through_a_link_or_without_egress(site, project, echo, tmp_path):
+    project.setup(cases(2), echo.url)
+    assert "must list raw_inputs" in project.run("job", "submit").err
+    project.configure(egress=EGRESS)
+    (project.folder / "cases.jsonl").rename(tmp_path / "elsewhere.jsonl")
+    (project.folder / "cases.jsonl").symlink_to(tmp_path / "elsewhere.jsonl")
+    assert "outside the upload" in project.run("job", "submit").err
+    assert not site.received[2:]
+
+
+def test_credentials_are_listed_by_name_and_can_be_deleted(site, project, store):
+    assert store("KEY", "API.example.test").code == 0
+    assert [store("KEY", "https://a.test").code, store("no name", "a.test").code, store("K", "a.test", " ").code] == [
+        2
+    ] * 3
+    assert project.run("credentials", "list", "--json").json["rows"] == [{"name": "KEY", "host": "api.example.test"}]
+    assert [project.run("credentials", "delete", "KEY").code for _ in range(2)] == [0, 2]

@@ -1,0 +1,141 @@
+import re
+import threading
+from contextlib import contextmanager
+
+import httpx
+
+from nightgate.assessment.labelling import Labelling
+from nightgate.records.labels import Label
+from nightgate.sharing.collecting import Collector
+from nightgate.sharing.grants import grant
+from nightgate.sharing.signing import Signer
+from nightgate.store.project import Store
+from tests.support.browser import browser, page  # noqa: F401
+from tests.support.project import finish
+from tests.support.service import Service
+from tests.workspace.hosted import edited, finished, packed, verdict
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def judged(site, project, size=24):
+    """A pushed run whose judge passes everything, while every fourth answer is bad."""
+
+    def answer(request):
+        if request.path.startswith("/v1"):
+            content = '{"pass": true, "reason": "VERDICT"}'
+            return {"choices": [{"finish_reason": "stop", "message": {"content": content}}]}
+        return f"CONTENT {'good' if request.json['n'] % 4 else 'bad'} {MARKUP}"
+
+    with Service(answer) as service:
+        judge = {"type": "rubric_judge", "criterion": "kind", "provider": "openai_compatible", "model": "m"}
+        judge |= {"base_url": f"{service.url}/v1", "rubric_text": "Is it kind?"}
+        rows = [{"input": {"n": n, "question": "CONTENT"}} for n in range(size)]
+        project.setup(rows, service.url, evaluators=[judge]).policy({"id": "floor", "metric": "kind", "min": 0.3})
+        project.run("run")
+    project.run("workspace", "policy", "set", "release.yaml")
+    assert verdict(project.run("push", "--json").json) == (3, "evaluator_not_validated")
+    return Store.open(str(project.folder / ".nightgate"), "sample").get("latest")
+
+
+@contextmanager
+def collecting(site, run):
+    with Collector(Store(run.files, "sample"), site.url, "127.0.0.1", 0) as collector:
+        collector.public_key = site.workspace.signer.public
+        threading.Thread(target=collector.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{collector.server_port}"
+        finally:
+            collector.shutdown()
+
+
+def sign_in(page, site, token, path="/"):  # noqa: F811
+    page.goto(site.url + path)
+    page.get_by_label("Token").fill(token)
+    page.keyboard.press("Enter")
+    page.wait_for_url(site.url + path)
+
+
+def test_a_reviewer_labels_by_keyboard_and_the_corrected_interval_appears(site, project, page):  # noqa: F811
+    run, traffic = judged(site, project), []
+    assert "24 to label" in project.run("workspace", "draw", "latest", "--criterion", "kind", "--sample", 24).out
+    collect = project.start("collect", "--port", "0")
+    try:
+        assert "Serving sample" in collect.stdout.readline()
+        page.on("request", traffic.append)
+        sign_in(page, site, site.member("reviewer"), "/review")
+        page.get_by_role("link", name="Label").click()
+        for left, key in [(24, "p"), (23, "b"), *((left, None) for left in range(24, 0, -1))]:
+            page.locator("#left", has_text=re.compile(f"^{left}$")).wait_for()
+            page.locator("#verdict[aria-busy=false]").wait_for()
+            shown = page.locator("#case").inner_text()
+            assert (MARKUP in shown, "VERDICT" in page.content()) == (True, False), page.inner_text("main")
+            page.keyboard.press(key or ("f" if "bad" in shown else "p"))
+        page.wait_for_url(f"{site.url}/runs/{run.id}")
+    finally:
+        collect.terminate()
+        finish(collect)
+    text = page.locator("main").inner_text()
+    assert all(each in text for each in ("Allowed", "75.0%", "[53.2%, 90.3%]", "24 of 24 labelled")), text
+    asked = {request.url for request in traffic if request.url.startswith(site.url) and request.method == "GET"}
+    replies = "".join(site.call("GET", url).text for url in [*asked, f"/runs/{run.id}/report"])
+    assert "CONTENT" not in site.everything() + replies
+    assert all(request.url.startswith("http://127.0.0.1:") for request in traffic)
+
+    assert "24 new labels" in project.run("labels", "pull").out
+    assert "0 new labels" in project.run("labels", "pull").out
+    local, hosted = project.run("gate", "latest", "--json"), project.run("push", "--json")
+    assert (local.code, hosted.code, local.metric("kind")) == (0, 0, hosted.metric("kind"))
+
+
+def test_a_sample_drawn_at_home_is_not_verified_and_collect_needs_a_grant(site, project):
+    run = judged(site, project, 8)
+    labelling = Labelling.of(run, "kind")
+    labelling.book.add("kind", [Label(by="a", key=key, value=1, drawn=True) for key in labelling.draw(8, "a").keys])
+    assert project.run("gate", "latest").code == 0
+    assert "ppi_not_verified" in verdict(project.run("push", "--json").json)
+
+    path = f"/api/runs/{run.id}"
+    assert [site.call("POST", f"{path}/draw", criterion="kind", size=size).json()["n_drawn"] for size in (8, 1)] == [
+        8,
+        8,
+    ]
+    (sample,) = site.call("GET", "/api/labels?project=sample").json()
+    key, other, *_ = (item[2] for item in sample["draw"]["items"])
+    assert site.call("POST", f"{path}/grant", criterion="kind", key=f"{run.id}/0/{'0' * 32}").status_code == 400
+    assert site.call("POST", f"{path}/labels", criterion="kind", key=key, value="0.5").status_code == 400
+    good, signer = site.call("POST", f"{path}/grant", criterion="kind", key=key).json()["grant"], site.workspace.signer
+    with collecting(site, run) as url:
+
+        def fetch(place, given, origin=site.url):
+            headers = {name: value for name, value in (("authorization", given), ("origin", origin)) if value}
+            return httpx.get(f"{url}/cases/{place}", headers=headers, trust_env=False, verify=False)
+
+        assert set(fetch(key, f"Bearer {good}").json()) == {"input", "output"}
+        bad = [None, "x", grant(signer, key, -1), grant(signer, other), grant(Signer(bytes(32)), key), f"9{good}"]
+        refusals = [*(fetch(key, each) for each in bad), fetch(key, good, None), fetch(key, good, "http://a.test")]
+        assert {(each.status_code, "CONTENT" in each.text) for each in refusals} == {(403, False)}
+        guessed = f"{run.id}/0/{'0' * 32}"
+        assert fetch(guessed, grant(signer, guessed)).status_code == 404
+
+
+def test_every_page_shows_users_text_as_text_and_fits_a_phone(site, project, page):  # noqa: F811
+    site.policy({"id": MARKUP, "metric": MARKUP, "min": 0.5})
+    options = {"criterion": {"name": MARKUP, "model_judge": True}}
+    old, new = (finished(project, each, **options) for each in ("ppppffe", "ppppppf"))
+    for run in (old, new):
+        site.push(edited(packed(run), judgments=lambda rows: [row.update(criterion=MARKUP) for row in rows]))
+    page.set_viewport_size({"width": 375, "height": 700})
+    sign_in(page, site, site.admin, f"/runs/{new.id}")
+    page.get_by_role("button", name="Draw").click()
+    page.get_by_role("link", name="Label").click()
+    paths = [page.url.removeprefix(site.url), "/", "/projects/1", f"/runs/{new.id}", f"/runs/{new.id}/report"]
+    for path in [*paths, f"/compare/{new.id}/{old.id}", "/review", "/device", "/members"]:
+        assert page.goto(site.url + path).status == 200
+        assert page.locator("img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+    page.get_by_label("Member").fill(MARKUP)
+    page.keyboard.press("Enter")
+    assert site.call("GET", "/api/tokens", page.locator("output code").inner_text()).json()[0]["member"] == MARKUP
+    page.get_by_role("button", name="Sign out").click()
+    page.get_by_role("heading", name="Sign in").wait_for()
