@@ -5,6 +5,7 @@ python benchmarks/judges.py [throughput | correction]
 
 import asyncio
 import json
+import os
 import sys
 import tempfile
 import time
@@ -63,6 +64,7 @@ async def throughput() -> None:
     print(
         f"judging {judging:.2f} s ({judging / ideal - 1:+.1%}), whole command {whole:.2f} s ({whole / ideal - 1:+.1%})"
     )
+    print(f"CPU time of the command: {sum(os.times()[2:4]):.1f} s")
 
 
 def correction() -> None:

@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -16,7 +17,8 @@ from nightgate.settings import Name, Settings
 Judge = Callable[[Sample], Awaitable[Judgment]]
 
 
-class PinnedJudge(NamedTuple):
+@dataclass(frozen=True)
+class PinnedJudge:
     """A judge that learnt, as it connected, which revision of its model is served."""
 
     judge: Judge

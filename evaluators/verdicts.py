@@ -28,8 +28,8 @@ _decode = json.JSONDecoder(object_pairs_hook=_unambiguous, strict=False).raw_dec
 
 def judgment_of(answer: Answer, scored: bool) -> Judgment:
     if answer.ending:
-        reason = f"{answer.ending}: {_kept(answer.text)}" if answer.ending == "refused" else answer.ending
-        return Judgment("ERROR", cause=f"judge reply was {answer.ending}", reason=reason)
+        said = f": {_kept(answer.text)}" if answer.ending == "refused" else ""
+        return Judgment("ERROR", cause=f"judge reply was {answer.ending}", reason=answer.ending + said)
     name = "score" if scored else "pass"
     found = _verdict(answer.text, name)
     value, reason = found.get(name), _kept(found["reason"]) if isinstance(found.get("reason"), str) else None

@@ -98,7 +98,7 @@ def test_a_run_is_drawn_from_once(run):
 def test_labels_on_a_draw_correct_the_metric_and_its_slices_without_validation(run):
     rows = export(run, "--sample", 50)
     assert gate(run).decisions["floor"] == UNVALIDATED
-    assert give(run, rows, lambda n: "TRUE" if n % 4 and n < 80 else " No ", delimiter=";").code == 0
+    assert give(run, rows, lambda n: "TRUE" if n % 4 and n < 80 else " No. ", delimiter=";").code == 0
     outcome, n = gate(run), np.arange(100)
     judge, label, drawn = (n < 80) * 1.0, ((n % 4 > 0) & (n < 80)) * 1.0, np.isin(n, list(map(number, rows)))
     half = next(

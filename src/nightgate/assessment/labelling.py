@@ -116,7 +116,7 @@ class Labelling:
     def value(self, text: str) -> float | None:
         """A label as people type it, or None if it is not one."""
         is_rate, (low, high) = self.criterion.kind == "rate", self.criterion.range or (0, 1)
-        text = text.strip().casefold()
+        text = text.strip().casefold().removesuffix(".")
         try:
             number = float((_WORDS.get(text, text) if is_rate else text).replace(",", "."))
         except ValueError:

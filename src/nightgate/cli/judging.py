@@ -84,7 +84,6 @@ def _validation_lines(report: dict[str, Any]) -> Iterator[str]:
     screen, agreement, wrong = common.screen(), report["agreement"], report["disagreements"]
     yield plain(f"{report['criterion']}, version {report['version'][:_SHORT_VERSION]}: {report['standing']}")
     yield f"Agreement: {_share(**agreement['all'])}"
-    yield ""
     rows = [
         [label, *(f"{count:,}" for count in verdicts.values()), _share(**agreement[side])]
         for (label, verdicts), side in zip(report["confusion"].items(), ("passes", "failures"), strict=True)
