@@ -1,8 +1,10 @@
 import json
+import shutil
 
 import pytest
 from jinja2 import DictLoader
 
+from nightgate.config.locate import find_project, store_of
 from nightgate.reports import html, listing
 from nightgate.reports.text import plain
 from tests.reports.samples import HOSTILE, SECRET_OF_A_CASE, result, saying
@@ -140,3 +142,15 @@ def test_other_pages_extend_the_layout():
     rendered = template.render(name="<i>", result=result())
     assert "&lt;i&gt;" in rendered
     assert "<h1>Blocked</h1>" in rendered
+
+
+def test_a_run_whose_process_died_is_reported_as_partial(opened, shop, project):
+    shutil.copytree(shop.folder, project.folder, dirs_exist_ok=True)
+    run = store_of(find_project(project.folder)).get("latest")
+    for name in ("result.json", "executions", "judgments"):
+        run.files.delete(run.name(name))
+    run.updated(status="RUNNING").save_manifest()
+    report = opened(project, "--include-content")
+    assert report.inner_text(".because").startswith("The run did not finish.")
+    report.get_by_role("radio", name="unfinished 60").check()
+    assert project.run("export").out.count(",unfinished,") == 60

@@ -56,7 +56,7 @@ content_option = click.option(
 )
 
 
-def report_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def report_options(command: Callable[..., Any]) -> Any:
     """For a command that decides a run in a store. It hands them on to `deliver`."""
     return markdown_option(junit_option(html_option(content_option(command))))
 

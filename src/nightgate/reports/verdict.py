@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from nightgate.records.results import Decision, Result
+from nightgate.records.results import Decision, Result, State
 
 _HEADLINES = {"ALLOW": "Allowed", "WARN": "Allowed with warnings", "BLOCK": "Blocked", None: "Not gated"}
 # Worst first, as the exit codes rank them.
-_STATES = {
+_STATES: dict[State, tuple[str, str]] = {
     "FAIL": ("failed", "failed"),
     "MANUAL_REVIEW": ("needs a person's review", "need a person's review"),
     "INSUFFICIENT_EVIDENCE": ("lacks the evidence to pass", "lack the evidence to pass"),

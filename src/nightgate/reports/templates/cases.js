@@ -62,7 +62,9 @@ function row(each) {
   const faults = [each.calls.find((call) => call.error)?.error, ...failures(each)].filter(Boolean);
   const gist = (faults.length ? faults : (scores ?? []).slice(0, 3)).join(", ");
   const values = each.input?.slice(0, 300).match(/"(?:[^"\\]|\\.)*"?:?|[^"{}[\],]+/g) ?? [];
-  const said = values.filter((token) => !token.endsWith('":')).map((token) => token.replace(/^"|"$/g, ""));
+  const said = values
+    .filter((token) => token !== "null" && !token.endsWith('":'))
+    .map((token) => token.replace(/^"|"$/g, ""));
   const preview = element("span", "preview", unescaped(said.join(" · ")));
   const name = element("b", "", each.id);
   const summary = element("summary", "", badge(each.outcome), name, each.change && badge(each.change));
