@@ -11,7 +11,7 @@ from nightgate.records.manifest import Manifest
 from nightgate.records.results import Result
 from nightgate.records.states import RESULT_ARTIFACT
 from nightgate.reports.markdown import escape, markdown
-from nightgate.reports.terminal import title
+from nightgate.reports.terminal import describe, title
 from nightgate.reports.trend import recent_results
 from nightgate.store.project import folder_name
 
@@ -40,8 +40,8 @@ def publish(setup: Setup, result: Result) -> Result:
                 key="nightgate-" + folder_name(result.project).replace("_", "-"),
                 type="markdown",
                 flow_run_id=flow_run.id,
-                # The run page shows the description alone.
-                description=escape(f"{title(result.project, result.system)}. {verdict(result)}"),
+                # The run page shows only the start of the description.
+                description=escape(f"{verdict(result)}; {describe(result.system)}"),
                 data=markdown(result, recent_results(setup.store, result.run_id), charts=True),
             )
         )

@@ -16,7 +16,8 @@ PASSING: Final = frozenset(STATE_OF_ACTION.values())
 
 
 def verdict(result: Result) -> str:
-    unpassed = [f"{each.rule}: {each.state}" for each in result.decisions if each.state != "PASS"]
+    failures_first = sorted(result.decisions, key=lambda each: each.state != "FAIL")
+    unpassed = [f"{each.rule}: {each.state}" for each in failures_first if each.state != "PASS"]
     return "; ".join(filter(None, [gate_line(result), result.stop_reason, *unpassed]))
 
 

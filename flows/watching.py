@@ -9,6 +9,7 @@ from uuid import UUID
 
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.events import emit_event
+from prefect.exceptions import ObjectNotFound
 
 from nightgate.flows.launch import Launch
 from nightgate.flows.publishing import flow_context
@@ -84,9 +85,12 @@ class Watcher:
             emit_event(_HEARTBEAT, {"prefect.resource.id": f"prefect.flow-run.{self._flow_run.id}"})
 
     def _obey_cancel(self) -> None:
-        state = self._client.read_flow_run(self._flow_run.id).state
-        if state and (state.is_cancelling() or state.is_cancelled()):
-            self._launch.cancel("it was cancelled in Prefect")
+        try:
+            if self._client.read_flow_run(self._flow_run.id).state_type in ("CANCELLING", "CANCELLED"):
+                self._launch.cancel("it was cancelled in Prefect")
+        except ObjectNotFound:
+            # The UI offers Cancel only for a deployment's run, and Delete for all.
+            self._launch.cancel("its flow run was deleted in Prefect")
 
     def _show_progress(self) -> None:
         if not self._launch.progress:

@@ -81,11 +81,11 @@ class Site:
 
 
 @contextlib.contextmanager
-def running(process):
+def running(process, stop_with=signal.SIGTERM):
     """Stop a process that `Project.start` made, and show what it said."""
     try:
         yield process
     finally:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGTERM)
+            os.killpg(process.pid, stop_with)
         print(*finish(process), sep="\n")

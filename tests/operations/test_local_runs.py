@@ -35,6 +35,19 @@ def test_a_cancel_in_the_ui_stops_it(site, state):
     assert site.flow_runs()[0].state_name == "Cancelled"
 
 
+def test_deleting_its_flow_run_stops_it(site):
+    answer = site.service.handler
+
+    def delete(request):
+        if request.json["n"] == 19:
+            site.client.delete_flow_run(site.flow_runs()[0].id)
+        return answer(request)
+
+    site.hang_from, site.service.handler = 15, delete
+    assert site.project.run("run").code == 5
+    assert "[CANCELLED/PARTIAL]" in site.project.run("gate", "latest").out
+
+
 def test_a_cancel_too_late_to_stop_it_does_not_allow_or_stay_cancelling(site, monkeypatch):
     def cancel_then_give(setup, result):
         site.client.set_flow_run_state(site.flow_runs()[0].id, Cancelling())

@@ -21,7 +21,8 @@ from tests.support.project import eventually, finish
 def served(tmp_path_factory, client):
     with contextlib.ExitStack() as stack:
         site = Site(tmp_path_factory.mktemp("served"), client, stack)
-        site.project.configure(notify={"webhook": "${HOOK}"})
+        assert site.project.run("deploy", "--pool", "without-workers").code == 0
+        site.project.configure(notify={"webhook": "${HOOK}"}, push=True)
         site.serve = stack.enter_context(running(site.project.start("serve", env={"HOOK": site.hook.url + HOOK_PATH})))
         assert site.serve.stdout.readline().startswith(f"Deployed {site.name}.")
         yield site
@@ -42,9 +43,11 @@ def test_an_allowed_run_prints_what_a_local_run_does_and_is_reused_only_for_a_na
     assert f"/runs/flow-run/{flow_run.id}" in first.err
     assert first.out == site.project.run("gate", first.out.split()[1]).out
     assert (flow_run.state_name, flow_run.name) == ("Allowed", f"{site.name} b7")
+    assert flow_run.work_pool_name is None
+    assert "was not pushed" in first.err
     assert "version:b7" in flow_run.tags
     assert {request.path for request in site.service.requests} == {"/preview"}
-    assert os.listdir(site.elsewhere.folder) == ["j.xml"]
+    assert [path.name for path in site.elsewhere.folder.iterdir()] == ["j.xml"]
 
     assert site.trigger("--system-version", "b7", "--var", "slot=preview", "--idempotency-key", "k").out == first.out
     site.project.policy(FLOOR | {"min": 0.95}, warn_on=["INSUFFICIENT_EVIDENCE"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +29,8 @@ def pooled(tmp_path_factory, server, client):
             "PREFECT_LOGGING_LEVEL": "WARNING",
         }
         prefect = str(Path(sys.executable).with_name("prefect"))
-        stack.enter_context(running(site.elsewhere.start("worker", "start", "-p", site.name, env=env, command=prefect)))
+        worker = site.elsewhere.start("worker", "start", "-p", site.name, env=env, command=prefect)
+        stack.enter_context(running(worker, signal.SIGKILL))
         yield site
 
 

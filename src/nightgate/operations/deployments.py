@@ -10,7 +10,7 @@ from typing import Any, Self
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.actions import DeploymentCreate, DeploymentScheduleCreate, WorkPoolCreate
+from prefect.client.schemas.actions import DeploymentCreate, DeploymentScheduleCreate, DeploymentUpdate, WorkPoolCreate
 from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
 from prefect.exceptions import ObjectNotFound
 from prefect.utilities.asyncutils import run_coro_as_sync
@@ -100,6 +100,9 @@ def register(
     )
     payload = deployment.model_dump(mode="json", exclude_unset=True)
     deployment_id = UUID(client.request("POST", "/deployments/", json=payload).json()["id"])
+    if pool is None:
+        # Registering again leaves an earlier pool in place, whose workers would go on taking the runs.
+        client.update_deployment(deployment_id, DeploymentUpdate(work_pool_name=None, work_queue_name=None))
     set_alarms(client, deployment_id, name, project.notify, url)
     return deployment_id
 

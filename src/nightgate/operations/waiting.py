@@ -36,7 +36,9 @@ def start(client: SyncPrefectClient, name: str, parameters: dict[str, Any], key:
         raise UsageError(f"the Prefect server has no deployment '{name}'", fix=fix) from None
     # Prefect compares keys across the whole flow and ignores parameters. A random key keeps a resent request single.
     unique = identify([str(deployment.id), parameters, key or uuid.uuid4().hex])
-    return client.create_flow_run_from_deployment(deployment.id, parameters=parameters, idempotency_key=unique).id
+    # With no state given, the run is due by the server's clock and not by this machine's.
+    wanted, path = {"parameters": parameters, "idempotency_key": unique}, {"id": deployment.id}
+    return UUID(client.request("POST", "/deployments/{id}/create_flow_run", path_params=path, json=wanted).json()["id"])
 
 
 @dataclass
@@ -73,7 +75,7 @@ class Waiter:
                     raise NightgateError(f"nothing started the run in {now - idle_since:.0f} s", fix=fix)
             time.sleep(min(_POLL_S + (now - began) / 60, 2))
         self.cancel()
-        raise NightgateError(f"the run did not end within {timeout_s:g} s", fix="Give a longer --timeout.")
+        raise NightgateError(f"the run did not end within {timeout_s:g} s")
 
     def cancel(self) -> None:
         try:

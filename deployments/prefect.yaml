@@ -1,0 +1,26 @@
+# For teams that keep their deployments in a prefect.yaml. Copy it beside nightgate.yaml and run `prefect deploy --all`.
+# `nightgate deploy` does the same, and also checks the project and sets up `notify:`.
+name: order-intake
+
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: "{{ $PWD }}"
+  # Or clone for each run. The project then needs a `store:` that outlives the clone.
+  # - prefect.deployments.steps.git_clone:
+  #     repository: https://example.com/team/order-intake.git
+  #     branch: main
+
+deployments:
+  - name: order-intake
+    entrypoint: nightgate.flows.deployed.deployed
+    parameters:
+      config: nightgate.yaml
+      policy: release.yaml
+    work_pool:
+      name: evals
+    concurrency_limit:
+      limit: 1
+      collision_strategy: ENQUEUE
+    schedules:
+      - cron: "0 2 * * *"
+        timezone: UTC
