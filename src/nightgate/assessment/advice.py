@@ -16,7 +16,9 @@ from nightgate.stats.interval import Interval
 from nightgate.stats.means import group_means
 from nightgate.stats.planning import cases_for_power
 
-_FIX_ERRORS = "More cases will not help while this many are missing. Fix the errors first."
+_FIX_ERRORS = "More cases will hardly help while this many are missing. Fix the errors first."
+# Where missing cases multiply the cases needed by more than this, the errors are the thing to mend.
+_WORTH_FIXING = 3
 
 
 def advise(
@@ -34,10 +36,11 @@ def advise(
     if bounds is None or metric.kind == "ranking":
         return "More cases would narrow the interval, but Nightgate cannot say how many this metric needs."
     needed = _cases_needed(rule, metric, eligible, bounds)
+    if_whole = _cases_needed(rule, metric, eligible.take(eligible.observed), bounds) if metric.n_missing else None
+    if if_whole and (needed is None or needed > _WORTH_FIXING * if_whole):
+        return _FIX_ERRORS
     if needed is not None:
         return _say(needed, rule, metric, eligible)
-    if metric.n_missing and _cases_needed(rule, metric, eligible.take(eligible.observed), bounds):
-        return _FIX_ERRORS
     return (
         "More cases will not help: the estimate is too near the threshold. Improve the system, or move the threshold."
     )
