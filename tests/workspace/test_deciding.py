@@ -39,7 +39,7 @@ def test_edited_metrics_and_cache_entries_change_no_decision(site, project, echo
 
 
 def test_only_a_registered_runner_s_whole_push_is_verified(site, project, monkeypatch):
-    site.policy(require_verified_execution=True)
+    site.policy(require_verified_execution=True, warn_on=["INSUFFICIENT_EVIDENCE"])
     run = finished(project, "p" * 19 + "f")
     public = project.run("runner", "keygen").out.strip()
     assert (project.folder / "runner.key").stat().st_mode & 0o077 == 0
@@ -117,3 +117,14 @@ def test_only_the_workspace_s_own_sign_off_lifts_a_review(site, project):
     site.policy(FLOOR | {"requires_manual_review": True})
     assert site.decide(run := finished(project, "f" * 20)) == (4, "policy_requires_review")
     assert verdict(site.call("POST", f"/api/runs/{run.id}/signoff", reason="Read them").json()) == FAILED
+
+
+def test_imported_scores_are_pushed_and_pair_by_id(site, project):
+    site.policy(HOLDS, baseline="production")
+    project.write("nightgate.yaml", {"project": "sample"})
+    for name in ("old", "new"):
+        project.write(f"{name}.csv", "case_id,criterion,passed\n" + "".join(f"{n},m,true\n" for n in range(40)))
+        assert project.run("import", f"{name}.csv").code == 0
+        outcome = project.run("push", "--json")
+        project.run("workspace", "tag", "latest", "production")
+    assert verdict(outcome.json) == (0, "lower_bound_above_margin")

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from nightgate.config.project import Egress
 from nightgate.errors import UsageError
 from nightgate.records.manifest import Manifest
-from nightgate.records.tables import Part
+from nightgate.records.tables import UNKNOWN_INPUT, Part
 from nightgate.sharing.bundle import SCHEMAS
 from nightgate.store.files import Files
 from nightgate.store.run import Run
@@ -36,7 +36,7 @@ _MANIFEST: Final = {
     *("format", "id", "project", "status", "started_at", "finished_at", "measurement", "n_cases", "n_parts"),
     *("time_ordered", "n_looks", "last_look", "baseline_id"),
 }
-_DERIVED_ID = re.compile(r"case-[0-9a-f]{12}(-[0-9]+)?")
+_DERIVED_ID = re.compile(r"case-[0-9a-f]{12}(-[0-9a-f]+)?")
 
 
 class Salt:
@@ -64,6 +64,10 @@ class Salt:
     def digests(self, column: pa.ChunkedArray) -> pa.Array:
         return pa.array([None if text is None else self.digest(text) for text in column.to_pylist()], pa.string())
 
+    def input_key(self, local: str) -> str:
+        """An imported case that came without its input still pairs by id."""
+        return (UNKNOWN_INPUT if local.startswith(UNKNOWN_INPUT) else "") + self.digest(local)
+
     def case_id(self, local: str) -> str:
         """An id that was derived from a case's content is a digest like any other."""
         return f"case-{self.digest(local)[:16]}" if _DERIVED_ID.fullmatch(local) else local
@@ -87,7 +91,8 @@ def shared_parts(run: Run, allowed: Collection[Egress], salt: Salt) -> Iterator[
             "cases": {
                 "id": ids,
                 "slices": [[name for name in names if name in supported] for names in cases["slices"].to_pylist()],
-                **{name: salt.digests(cases[name]) for name in ("group_id", "input_key", "expected_key")},
+                **{name: salt.digests(cases[name]) for name in ("group_id", "expected_key")},
+                "input_key": [*map(salt.input_key, cases["input_key"].to_pylist())],
             }
         }
         for title, rows in (("executions", part.executions), ("judgments", part.judgments)):
@@ -99,7 +104,9 @@ def shared_parts(run: Run, allowed: Collection[Egress], salt: Salt) -> Iterator[
 
 def record_digests(title: str, rows: pa.Table, salt: Salt) -> pa.Array:
     """Of whole local records, content included, so that a hosted record names the evidence behind it."""
-    texts = (rows[name].cast(pa.large_string()).fill_null("") for name in ("key", "status", *_DIGESTED[title]))
+    texts = (
+        rows[name].cast(pa.large_string()).fill_null("") for name in ("key", "replicate", "status", *_DIGESTED[title])
+    )
     return salt.digests(pc.binary_join_element_wise(*texts, pa.scalar("\x1f", pa.large_string())))
 
 

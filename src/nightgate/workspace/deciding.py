@@ -1,5 +1,6 @@
 """The workspace's own decision: from the pushed records, its own policy, its own baseline and its own labels."""
 
+import logging
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -17,11 +18,16 @@ from nightgate.store.run import Run
 from nightgate.workspace.state import Workspace, audit, get
 from nightgate.workspace.tables import WORKER, PushedRun, Runner
 
-_CANNOT = "workspace_cannot_decide"
-_NOTES = {
+_DRAW = "Draw one with `nightgate workspace draw {run} --criterion NAME`, for the workspace's reviewers."
+# What to do here, where a local run's message would name a local command.
+_MESSAGES = {
     "execution_not_verified": "The policy needs a registered runner's signature, on the run and on its baseline.",
-    "ppi_not_verified": "The workspace did not draw the labelled sample. Use `nightgate workspace draw`.",
-    "evaluator_retired": "A judge of this run was retired.",
+    "ppi_not_verified": f"Its labels are on a sample that the workspace did not draw. {_DRAW}",
+    "evaluator_not_validated": f"The workspace has no labelled sample for this version of the judge. {_DRAW}",
+    "evaluator_below_policy_bar": f"The workspace's labels do not show that the judge agrees enough. {_DRAW}",
+    "evaluator_retired": "This version of the judge was retired where the run was made.",
+    "policy_requires_review": "The policy asks for a person's review. An admin signs off on the run's page.",
+    "no_baseline": "No other run has the baseline's tag yet. An admin sets it with `nightgate workspace tag`.",
 }
 
 
@@ -47,15 +53,18 @@ def decide(workspace: Workspace, run_id: str) -> Result:
     try:
         assessment = assessment_of(workspace, row, run)
         result = assessment.result()
-    except (UsageError, StoreError) as error:
+    except UsageError as error:
         result = _withheld(workspace, row, run, error.message)
+    except Exception:
+        logging.getLogger(__name__).exception("cannot decide %s", run_id)
+        result = _withheld(workspace, row, run, "it cannot read the evidence")
     else:
-        reasons = {reason for decision in result.decisions for reason in decision.reasons}
-        notes = [*result.notes, *(note for reason, note in _NOTES.items() if reason in reasons)]
-        claimed = row.envelope["claimed"].get("gate")
+        notes, claimed = list(result.notes), row.envelope["claimed"].get("gate")
         if isinstance(claimed, dict) and claimed.get("action") not in (None, result.gate.action):
             notes.append("The run's own gate was different. This is the workspace's.")
-        result = result.model_copy(update={"notes": notes})
+        result = result.model_copy(
+            update={"notes": notes, "decisions": [_worded(each, run) for each in result.decisions]}
+        )
         if assessment.policy and assessment.policy.promote:
             _promote(workspace, row, run, result, assessment.policy.promote)
     with workspace.db() as db:
@@ -87,6 +96,9 @@ def assessment_of(workspace: Workspace, row: PushedRun, run: Run) -> Assessment:
         name: [*(["execution_not_verified"] if unverified else []), *_about_labels(row, run, definition)]
         for name, definition in definitions(measurement).items()
     }
+    if any(doubts[rule.metric] for rule in policy.rules):
+        # Or a lenient policy would let a failing run through for being unsigned.
+        policy = policy.model_copy(update={"block_on": None, "warn_on": []})
     return Assessment(store, run, policy, baseline, doubts=doubts)
 
 
@@ -144,13 +156,20 @@ def _about_labels(row: PushedRun, run: Run, definition: Definition) -> list[str]
     return reasons
 
 
+def _worded(decision: Decision, run: Run) -> Decision:
+    if message := next((text for reason, text in _MESSAGES.items() if reason in decision.reasons), None):
+        return decision.model_copy(update={"message": message.format(run=run.id), "advice": None})
+    if "nightgate review" in (decision.advice or ""):
+        return decision.model_copy(update={"advice": "Reviewers have yet to finish the sample."})
+    return decision
+
+
 def _withheld(workspace: Workspace, row: PushedRun, run: Run, why: str) -> Result:
     """It blocks whatever `block_on` says, since nothing was decided."""
     manifest = run.manifest
     try:
         result = Assessment(workspace.store(row.project.name), run).result()
-    except StoreError:
-        why = "it cannot read the evidence"
+    except Exception:
         told = manifest.model_dump(include={"project", "system", "status", "started_at", "n_cases"})
         result = Result(**told, run_id=run.id, completeness="PARTIAL", metrics=[], gate=Gate(action=None, exit_code=5))
     named = (
@@ -164,7 +183,8 @@ def _withheld(workspace: Workspace, row: PushedRun, run: Run, why: str) -> Resul
             metric=metric,
             kind="withheld",
             state="INSUFFICIENT_EVIDENCE",
-            reasons=[_CANNOT],
+            reasons=["workspace_cannot_decide"],
+            blocks=True,
             message=f"The workspace cannot decide: {why}.",
         )
         for rule, metric in named or [("policy", "")]
@@ -176,8 +196,6 @@ def _withheld(workspace: Workspace, row: PushedRun, run: Run, why: str) -> Resul
 def _promote(workspace: Workspace, row: PushedRun, run: Run, result: Result, tag: str) -> None:
     """Pushing an old run again never moves the tag back."""
     if (result.gate.action, result.status) != ("ALLOW", "DECIDED") or row.envelope["with_vars"]:
-        return
-    if any(reason in _NOTES for decision in result.decisions for reason in decision.reasons):
         return
     store = workspace.store(row.project.name)
     with workspace.db() as db:

@@ -86,7 +86,8 @@ class Jobs:
             hosts=hosts,
             secrets=stored,
             policy=Policy.model_validate(policy) if policy else None,
-            salt=workspace.key_for(f"salt {checked.project}").hex() if checked else None,
+            salt=checked
+            and (os.environ.get("NIGHTGATE_SALT", "").strip() or workspace.key_for(checked.project + " salt").hex()),
         )
 
     def _run(self, job_id: str, request: RunRequest, checked: Checked, member: str) -> None:

@@ -18,4 +18,6 @@ def listen(host: str, port: int) -> socket.socket:
 
 def server_for(workspace: Workspace, https: bool = False) -> uvicorn.Server:
     app = application(workspace, https)
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=30))
+    return uvicorn.Server(
+        uvicorn.Config(app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=30)
+    )
