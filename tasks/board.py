@@ -54,14 +54,15 @@ class Board(SchedulerPlugin):
         for lane in self._held.pop(worker, Counter()).elements():
             asyncio.get_running_loop().call_later(_LINGER_S, self._slots[lane].release)
 
-    async def acquire(self, worker: str, lane: str) -> bool | None:
+    async def acquire(self, worker: str, lane: str) -> Sequence[Any] | None:
+        """Gives the stops so far, lest a slot that a stop has freed start another call."""
         held = self._held[worker]
         await self._slots[lane].acquire()
         if self._held.get(worker) is not held:
             self._slots[lane].release()
             return None
         held[lane] += 1
-        return True
+        return self._stops
 
     async def release(self, worker: str, lane: str) -> bool:
         if self._held[worker][lane]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -41,8 +42,12 @@ class Link:
 
         return asyncio.run_coroutine_threadsafe(ask(), self._node.loop.asyncio_loop)
 
-    async def wait(self, question: str, *arguments: object) -> None:
-        await asyncio.wrap_future(self.ask(question, *arguments, timeout=None))
+    async def wait(self, question: str, *arguments: object) -> Any:
+        return await asyncio.wrap_future(self.ask(question, *arguments, timeout=None))
+
+    def pull(self, stops: Sequence[Any] | None) -> None:
+        for stop in stops or ():
+            self._session.brake.pull(Stop(*stop))
 
     def exchange(self) -> bool:
         """Pass stops both ways. False if the board is gone."""
@@ -54,8 +59,7 @@ class Link:
                 self._open = False
                 return False
             stops, done, seen = news
-            for stop in stops:
-                brake.pull(Stop(*stop))
+            self.pull(stops)
             for key, count in done:
                 session.calls_done[key] = max(count, session.calls_done[key])
             # Some files are first read during a call, and only then can they be compared.
@@ -92,7 +96,7 @@ class SharedSlots:
 
     async def _borrow(self) -> None:
         while self._waiting:
-            await self._link.wait("acquire", self._lane)
+            self._link.pull(await self._link.wait("acquire", self._lane))
             self._free.release()
             self._loans.add(loan := asyncio.create_task(self._give_back()))
             loan.add_done_callback(self._loans.discard)

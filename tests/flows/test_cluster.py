@@ -5,7 +5,9 @@ import os
 import shutil
 import signal
 import sys
+import threading
 import time
+from collections import Counter
 from pathlib import Path
 
 import httpx
@@ -99,30 +101,38 @@ def wait_for_calls(process, service, count):
     assert process.poll() is None, finish(process).err
 
 
-def killing(worker, after, seconds=0.05):
-    def handle(request):
-        if request.number == after:
-            worker.kill()
-        return echo(request, seconds)
+class Killing:
+    """A service that kills the first worker to make so many calls."""
 
-    return handle
+    def __init__(self, cluster, after, seconds=0.05):
+        self._workers = {f"Bearer {TOKEN}-{worker.folder.name}": worker for worker in cluster.workers}
+        self._after, self._seconds, self._calls, self._lock = after, seconds, Counter(), threading.Lock()
+        self.killed = None
+
+    def __call__(self, request):
+        worker = self._workers[request.headers["authorization"]]
+        with self._lock:
+            self._calls[worker] += 1
+            if self._calls[worker] == self._after and not self.killed:
+                self.killed = worker
+                worker.kill()
+        return echo(request, self._seconds)
 
 
 def test_a_run_that_loses_a_worker_keeps_its_concurrency_and_gives_the_local_metrics(project, cluster, on_dask):
     with Service(echo) as service:
         local = project.setup(cases(170, 30), service.url, http=SIGNED).run("run", "--json")
     shutil.rmtree(project.folder / ".nightgate")
-    with Service(killing(cluster.workers[0], after=150)) as service:
+    with Service(Killing(cluster, after=80, seconds=0.07)) as service:
         project.setup(cases(170, 30), service.url, http=SIGNED, concurrency={"system": 3}, **on_dask)
         remote = project.run("run", "--json")
         assert (remote.code, remote.json["status"]) == (0, "DECIDED"), remote.err
         assert remote.json["metrics"] == local.json["metrics"]
-        assert cluster.workers[0].wait() == -signal.SIGKILL
+        assert service.handler.killed.wait() == -signal.SIGKILL
         assert service.most_in_flight == 3
         assert callers(service) == {worker.folder.name for worker in cluster.workers}
         # Only the calls since the dead worker last wrote its journal are made again.
-        lost = sum(cluster.workers[0].folder.name in each.headers["authorization"] for each in service.requests)
-        assert 200 <= len(service.requests) < 200 + lost
+        assert 200 <= len(service.requests) < 200 + 80
         service.requests.clear()
         assert "execution 200 hit/0 miss" in project.run("run").out
         assert not service.requests
@@ -133,7 +143,7 @@ def test_a_run_that_loses_a_worker_keeps_its_concurrency_and_gives_the_local_met
 
 def test_budget_and_rate_hold_across_workers_and_a_kill(project, cluster, on_dask):
     limits = {"budget": {"calls": 41}, "rate_limit": {"calls": 20, "per": 1}}
-    with Service(killing(cluster.workers[0], after=25, seconds=0)) as service:
+    with Service(Killing(cluster, after=12, seconds=0)) as service:
         outcome = project.setup(cases(100), service.url, http=SIGNED | limits, **on_dask).run("run", "--json")
     assert (outcome.code, outcome.json["status"]) == (5, "CANCELLED"), outcome.err
     assert "budget of 41 calls" in outcome.json["stop_reason"]
@@ -141,6 +151,23 @@ def test_budget_and_rate_hold_across_workers_and_a_kill(project, cluster, on_das
     # The dead worker may have been granted a call that it never sent.
     assert 40 <= len(service.requests) <= 41
     assert service.requests[-1].time - service.requests[0].time > 35 / 20
+
+
+def test_a_judge_has_one_concurrency_and_one_budget_of_tokens(project, cluster, on_dask):
+    def model(request):
+        time.sleep(0.02)
+        reply = {"message": {"content": '{"reason": "fine", "verdict": "pass"}'}, "finish_reason": "stop"}
+        return {"choices": [reply], "usage": {"prompt_tokens": 90, "completion_tokens": 10}}
+
+    with Service(echo) as service, Service(model) as provider:
+        judge = {"type": "rubric_judge", "criterion": "kind", "provider": "openai", "model": "any"}
+        judge |= {"rubric_text": "It is kind.", "base_url": provider.url, "api_key_env": "SERVICE_TOKEN"}
+        evaluators = [CORRECT, judge | {"budget": {"tokens": 3000}}]
+        project.setup(cases(40), service.url, evaluators=evaluators, concurrency={"judge": 1}, **on_dask)
+        outcome = project.run("run", "--json")
+    assert outcome.code == 5, outcome.err
+    assert "budget of 3,000 tokens" in outcome.json["stop_reason"]
+    assert (len(provider.requests), provider.most_in_flight) == (30, 1)
 
 
 def test_workers_read_secret_blocks_from_the_server_of_the_flow(project, cluster, on_dask):
