@@ -20,6 +20,7 @@ def flow_context() -> tuple[SyncPrefectClient, FlowRun]:
     context = FlowRunContext.get()
     assert context
     assert context.flow_run
+    assert isinstance(context.client, SyncPrefectClient)
     return context.client, context.flow_run
 
 

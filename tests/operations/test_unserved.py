@@ -1,10 +1,13 @@
 """A deployment that nothing serves: refusals, and the ways in which waiting can end."""
 
+import base64
 import contextlib
+import shutil
 from datetime import UTC, datetime
 
 import httpx
 import pytest
+from prefect.blocks.system import Secret
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
@@ -138,6 +141,18 @@ def test_a_broken_project_is_not_deployed(site, project, settings, options, word
     outcome = project.run("deploy", "--pool", POOL, *options)
     assert (outcome.code, words in outcome.err) == (2, True), outcome.err
     assert f"{site.name}-broken" not in [each.name for each in site.client.read_deployments()]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not on PATH")
+def test_a_repositorys_token_comes_from_its_block_and_is_not_shown(site):
+    Secret(value="token-of-the-repository").save(site.name)
+    with Service(lambda request: Response(status=401, headers={"WWW-Authenticate": "Basic"})) as host:
+        url = f"{host.url}/app.git"
+        outcome = site.elsewhere.run("deploy", "--pool", POOL, "--repo", url, "--token-block", site.name)
+    assert (outcome.code, f"cannot clone {url}" in outcome.err) == (2, True)
+    assert "token-of-the-repository" not in outcome.err
+    sent = [base64.b64decode(each.headers.get("authorization", "")[6:]) for each in host.requests]
+    assert any(b"token-of-the-repository" in each for each in sent)
 
 
 def test_a_run_that_never_starts_is_posted(site):

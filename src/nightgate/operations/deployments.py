@@ -1,5 +1,6 @@
 """Registering a project as a deployment."""
 
+import asyncio
 import contextlib
 import os
 import re
@@ -13,7 +14,6 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentCreate, DeploymentScheduleCreate, DeploymentUpdate, WorkPoolCreate
 from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
 from prefect.exceptions import ObjectNotFound
-from prefect.utilities.asyncutils import run_coro_as_sync
 
 from nightgate.config.setup import Setup
 from nightgate.errors import UsageError
@@ -55,7 +55,7 @@ class Source:
         step = {f"{_STEPS}.git_clone": {"repository": url, "branch": branch, **token}}
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
             try:
-                os.chdir(run_coro_as_sync(run_step(step))["directory"])
+                os.chdir(asyncio.run(run_step(step))["directory"])
             except Exception as error:
                 fix = "Check the URL, --branch and --token-block, and that git is installed."
                 raise UsageError(f"cannot clone {url}", fix=fix, detail=str(error)) from None

@@ -156,5 +156,5 @@ def _has_ended(run: FlowRun) -> bool:
 
 def _no_decision(run: FlowRun) -> NoReturn:
     raise NightgateError(
-        f"the flow run ended as {run.state_name}, with no decision", fix=run.state and run.state.message
+        f"the flow run ended as {run.state_name}, with no decision", fix=run.state.message if run.state else None
     )
