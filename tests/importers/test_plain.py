@@ -102,6 +102,7 @@ def test_a_system_column_gives_a_run_for_each(project):
 def test_a_file_as_a_spreadsheet_saves_it(project):
     text = "\ufeffScores\r\n\r\nCase ID;Criterion;Passed\r\n007;correct;TRUE\r\n;;\r\n7;correct; False \r\n"
     assert counts(imported(project, text)) == (2, 0, 0.5)
+    assert counts(imported(project, "case_id;criterion;score\na;correct;0,125", "--range", "0:1")) == (1, 0, 0.125)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,9 @@ def test_a_file_as_a_spreadsheet_saves_it(project):
         (f"{HEADER},eror\na,x,0,timeout", ":2: unknown column 'eror'"),
         (f"{HEADER},status\na,x,0,skipped", ":2: unknown status"),
         (f"{HEADER},score\na,x,1,0.2", ":2: this row has both"),
-        (f"{HEADER}\n,x,1", ":2: unknown case_id"),
+        (f"{HEADER}\n,x,1", ":2: the case_id is empty"),
+        (f"{HEADER}\na,safe,1\nb,Safe,0", ":3: 'Safe' is spelt 'safe' on an earlier row"),
+        ("case_id;criterion;score\na;x;1,234", ":2: unknown score"),
         (f"{HEADER}\na,first_attempt_ok,1", ":2: 'first_attempt_ok' cannot name a criterion"),
         (HEADER, "has no scores"),
         ("case_id,criterion\na,x", ":2: this row has no 'passed'"),

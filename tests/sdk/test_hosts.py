@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import signal
 import sys
 
 import pytest
@@ -30,7 +28,7 @@ def test_a_script_keeps_its_logging_its_settings_and_its_ctrl_c(project):
     process = script(
         project,
         """
-import logging, os, pathlib, signal, time
+import logging, os, pathlib, signal, threading, time
 os.environ.pop("DO_NOT_TRACK")
 logging.basicConfig(level=logging.INFO, filename="own.log", filemode="w", format="%(message)s")
 
@@ -44,14 +42,19 @@ assert state() == before
 from prefect.settings import get_current_settings
 assert get_current_settings().api.url is None
 logging.info("mine")
+
+def interrupt():
+    while not os.path.exists("called"):
+        time.sleep(0.05)
+    signal.raise_signal(signal.SIGINT)  # on this thread, as the system may choose to
+
+threading.Thread(target=interrupt, daemon=True).start()
 try:
     nightgate.evaluate(lambda case: [pathlib.Path("called").touch(), time.sleep(600)], CASES, CHECKS)
 except KeyboardInterrupt:
     print("interrupted:", nightgate.load_run().result.stop_reason)
 """,
     )
-    eventually(lambda: (project.folder / "called").exists() or process.poll() is not None)
-    os.killpg(process.pid, signal.SIGINT)
     assert finish(process) == (0, "interrupted: it was interrupted\n", "")
     assert (project.folder / "own.log").read_text() == "mine\n"
 

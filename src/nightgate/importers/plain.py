@@ -1,9 +1,11 @@
 """The plain form: one row for each case and criterion, in a table or as JSON."""
 
 import contextlib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Final
+from unicodedata import normalize
 
 from nightgate.errors import UsageError, closest
 from nightgate.importers.scores import (
@@ -29,11 +31,13 @@ _KNOWN: Final = frozenset(
 _VERDICTS: Final = dict.fromkeys(("true", "1", "1.0", "yes", "pass", "passed"), True) | dict.fromkeys(
     ("false", "0", "0.0", "no", "fail", "failed"), False
 )
+_AMBIGUOUS = re.compile(r"_|[1-9][0-9]*,[0-9]{3}$")  # 1,234 may be a thousand
 _ERRED: Final = {"error": True, "timeout": True, "ok": False, "": False}
 
 
 def read_plain(path: Path, rows: Iterable[tuple[int, dict[str, Any]]]) -> list[Scores]:
     systems: dict[str, Scores] = {}
+    spellings: dict[str, str] = {}
     checked = set(_KNOWN)
     for line, row in rows:
         with located(path, line, "a row of scores"):
@@ -47,7 +51,12 @@ def read_plain(path: Path, rows: Iterable[tuple[int, dict[str, Any]]]) -> list[S
             name = text_of(filled.get("system", path.stem))
             if name not in systems:
                 systems[name] = Scores(path, name)
-            _add(systems[name], filled, line)
+            criterion = name_of(row["criterion"], "criterion")
+            if (
+                first := spellings.setdefault(normalize("NFKC", criterion).casefold().rstrip("."), criterion)
+            ) != criterion:
+                raise UsageError(f"'{criterion}' is spelt '{first}' on an earlier row", fix="Spell it one way.")
+            _add(systems[name], filled, criterion, line)
     return list(systems.values())
 
 
@@ -62,8 +71,8 @@ def _lacks_a_value(row: dict[str, Any]) -> list[str]:
     return [] if row.keys() & {"passed", "score", "error", "status"} else ["passed"]
 
 
-def _add(scores: Scores, row: dict[str, Any], line: int) -> None:
-    case_id, criterion = (name_of(row.get(name), name) for name in REQUIRED)
+def _add(scores: Scores, row: dict[str, Any], criterion: str, line: int) -> None:
+    case_id = name_of(row.get("case_id"), "case_id")
     others = {key.removeprefix("metadata."): value for key, value in row.items() if key.partition(".")[0] not in _KNOWN}
     if isinstance(others.get("metadata"), dict):
         others |= others.pop("metadata")
@@ -101,8 +110,8 @@ def _value(row: dict[str, Any]) -> bool | float | None:
 
 def _number(value: Any, what: str) -> float:
     with contextlib.suppress(ValueError):
-        if "_" not in str(value):
-            return float(str(value))
+        if not _AMBIGUOUS.search(text := str(value).strip()):
+            return float(text.replace(",", "."))
     raise unknown(value, what, "a number such as 0.75, with a decimal point")
 
 

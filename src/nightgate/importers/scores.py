@@ -117,8 +117,10 @@ def errored(detail: Any) -> Execution:
 def name_of(value: Any, what: str) -> str:
     if type(value) is float and value.is_integer():
         value = int(value)
-    if type(value) not in (str, int) or not (name := text_of(value)):
-        raise unknown(value, what, "text or a whole number, and not empty")
+    if not (name := text_of(value)):
+        raise UsageError(f"the {what} is empty", fix="Fill it in, or delete the row.")
+    if type(value) not in (str, int):
+        raise unknown(value, what, "text or a whole number")
     return name
 
 
@@ -128,13 +130,17 @@ def text_of(value: Any) -> str:
 
 def content_of(value: Any) -> Any:
     """As strict JSON data, with no secret in it."""
-    if value is ABSENT:
+    if value is ABSENT or value is None:
         return value
-    lenient = json.loads(json.dumps(value), parse_constant=lambda _: None, object_hook=_masked)
-    return jsontext.load(scrub_json(jsontext.dump(lenient)))
+    if isinstance(value, str):
+        return scrub(value)
+    return jsontext.load(scrub_json(jsontext.dump(_lenient(json.dumps(value)))))
 
 
 def _masked(fields: dict[str, Any]) -> dict[str, Any]:
     """The environment that the other tool ran in is gone, so its credentials are known only by name and shape."""
     found = (key for key, each in fields.items() if isinstance(each, str) and _TOKEN.fullmatch(each))
     return fields | dict.fromkeys(filter(names_a_secret, found), MASK)
+
+
+_lenient = json.JSONDecoder(parse_constant=lambda _: None, object_hook=_masked).decode

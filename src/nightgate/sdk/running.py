@@ -31,6 +31,9 @@ def evaluate(
     with with_details():
         launch, run = _start(order_for(system, cases, evaluators, options))
         try:
+            # A signal that lands on another thread does not wake this one, so it must wake by itself.
+            while not run.done():
+                futures.wait([run], 0.1)
             return run.result()
         finally:
             if not run.done():
