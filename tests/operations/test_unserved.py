@@ -3,10 +3,12 @@
 import base64
 import contextlib
 import shutil
+import ssl
 from datetime import UTC, datetime
 
 import httpx
 import pytest
+from cryptography.hazmat.primitives.serialization import NoEncryption
 from prefect.blocks.system import Secret
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
@@ -19,6 +21,7 @@ from nightgate.records.results import Gate, Result
 from tests.operations.site import HOOK_PATH, Site
 from tests.support.project import cases
 from tests.support.service import HANG_UP, Response, Service
+from tests.systems.http_system.test_connections import write_certificate
 
 POOL = "without-workers"
 PARAMETERS = {"system_version": None, "vars": {}, "fresh": False}
@@ -144,13 +147,21 @@ def test_a_broken_project_is_not_deployed(site, project, settings, options, word
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not on PATH")
-def test_a_repositorys_token_comes_from_its_block_and_is_not_shown(site):
+def test_a_repositorys_token_comes_from_its_block_and_is_not_shown(site, tmp_path, monkeypatch, capfd):
+    # Prefect sends a token only over HTTPS.
+    write_certificate(tmp_path, "git", NoEncryption())
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(tmp_path / "git.pem", tmp_path / "git.key")
+    monkeypatch.setenv("GIT_SSL_CAINFO", str(tmp_path / "git.pem"))
+    monkeypatch.setenv("GIT_TERMINAL_PROMPT", "0")
     Secret(value="token-of-the-repository").save(site.name)
-    with Service(lambda request: Response(status=401, headers={"WWW-Authenticate": "Basic"})) as host:
+    with Service(lambda request: Response(status=401, headers={"WWW-Authenticate": "Basic"}), tls) as host:
         url = f"{host.url}/app.git"
         outcome = site.elsewhere.run("deploy", "--pool", POOL, "--repo", url, "--token-block", site.name)
     assert (outcome.code, f"cannot clone {url}" in outcome.err) == (2, True)
-    assert "token-of-the-repository" not in outcome.err
+    shown = outcome.err + capfd.readouterr().err
+    assert "token-of-the-repository" not in shown
+    assert "Traceback" not in shown
     sent = [base64.b64decode(each.headers.get("authorization", "")[6:]) for each in host.requests]
     assert any(b"token-of-the-repository" in each for each in sent)
 

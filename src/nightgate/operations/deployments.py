@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import re
 import tempfile
@@ -53,6 +54,8 @@ class Source:
         token = {"access_token": f"{{{{ prefect.blocks.secret.{token_block} }}}}"} if token_block else {}
         url = Path(url).resolve().as_uri() if Path(url).is_dir() else url
         step = {f"{_STEPS}.git_clone": {"repository": url, "branch": branch, **token}}
+        # This logger has a handler of its own, which would print a traceback for a mistyped URL.
+        logging.getLogger("prefect._internal").setLevel(logging.CRITICAL)
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
             try:
                 os.chdir(asyncio.run(run_step(step))["directory"])
