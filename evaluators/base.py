@@ -1,7 +1,7 @@
 """What an evaluator is: a frozen class whose fields are its settings, with one method that judges."""
 
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
@@ -55,6 +55,10 @@ class Evaluator(Settings):
     def artifact_kinds(self) -> tuple[str, ...]:
         """The artifacts that the system must record for it."""
         return ()
+
+    def objection(self, references: Iterable[Any]) -> str | None:
+        """Why its metric would mean nothing on a suite with these references."""
+        return None
 
     def describe(self) -> Criterion:
         return Criterion(

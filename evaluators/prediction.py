@@ -1,12 +1,14 @@
 """Checks for classifiers and regressors. An answer that is absent or malformed gets the worst result there is."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Any, Final, Literal
 
 from nightgate.evaluators.fields import ReferenceCheck, is_filled, shown, unusable
 from nightgate.evaluators.matching import same
 from nightgate.evaluators.numbers import Range, as_number
 from nightgate.evaluators.outcomes import PASSED, failed
+from nightgate.paths import lookup
 from nightgate.records.rows import Judgment
 from nightgate.settings import DottedPath
 
@@ -19,6 +21,8 @@ def _read_like(label: Any, model: Any) -> Any:
         return label
     if (number := as_number(label)) is None:
         return {"true": True, "false": False}.get(label.strip().lower(), label)
+    if isinstance(model, bool) and number in (0, 1):
+        return bool(number)
     return int(number) if number.denominator == 1 else float(number)
 
 
@@ -45,6 +49,13 @@ class Prediction(ReferenceCheck):
 class Classification(Prediction):
     positive: bool | int | float | str = True
     """The label of the class that is being detected."""
+
+    def objection(self, references: Iterable[Any]) -> str | None:
+        if self.type == "predictive_correct" or any(
+            self.is_positive(lookup(each, self.expected_field)) for each in references
+        ):
+            return None
+        return f"no case's reference is its positive label, {shown(self.positive)}"
 
     def is_positive(self, label: Any) -> bool | None:
         """None for what is no label of the same sort as `positive`."""

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from nightgate.assessment.assess import Assessment
-from nightgate.decisions.gate import is_settled
 from nightgate.records.results import Measurements, Result
 from nightgate.store import cache, parquet
 from nightgate.tasks.job import Job
@@ -44,7 +43,7 @@ def conclude(job: Job, look: Look) -> Result | None:
     session, assessment, policy = job.session, look.assessment, job.setup.policy
     run, stop = assessment.run, session.brake.stop
     is_last = run.manifest.last_look == run.manifest.n_looks - 1
-    if not is_last and not (policy and is_settled(policy, assessment.decisions(look.measured))):
+    if not is_last and not assessment.may_stop_early(look.measured):
         return None
     sources: dict[str, str] = {}
     for tracked in (session.system_sources, *session.judge_sources.values()):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from nightgate import jsontext
 from nightgate.errors import NightgateError
 from nightgate.evaluators.base import Check, Evaluator, Judge
-from nightgate.evaluators.outcomes import crashed, vetted
+from nightgate.evaluators.outcomes import NO_EXPECTED, crashed, vetted
 from nightgate.records.criteria import Criterion
 from nightgate.records.rows import Judgment, Sample
 from nightgate.store import cache, parquet
@@ -27,9 +27,9 @@ _checking = threading.Lock()
 
 
 def judge_batch(job: Job, batch: Batch, executions: str) -> list[Saved]:
-    answers = _answers(job, batch, executions)
+    calls = _calls(job, batch, executions)
     pairs = zip(job.setup.project.evaluators, job.run.manifest.measurement.criteria, strict=True)
-    return [_judge_with(job, batch, answers, evaluator, criterion) for evaluator, criterion in pairs]
+    return [_judge_with(job, batch, _due(calls, *pair), *pair) for pair in pairs]
 
 
 def sample_of(evaluator: Evaluator, texts: Texts) -> Sample:
@@ -53,10 +53,10 @@ async def asked(judge: Judge, evaluator: Evaluator, criterion: Criterion, texts:
         return _sound(crashed(error), criterion)
 
 
-def _answers(job: Job, batch: Batch, executions: str) -> pa.Table:
-    """The batch's answered calls, each beside its case."""
+def _calls(job: Job, batch: Batch, executions: str) -> pa.Table:
+    """The batch's calls, each beside its case."""
     calls = parquet.decode(cache.content(job.run.files, executions))
-    calls = calls.select(["case_id", "replicate", "output", "artifacts"]).filter(pc.equal(calls["status"], "OK"))
+    calls = calls.select(["case_id", "replicate", "output", "artifacts"])
     cases = job.cases(batch)
     cases = cases.take(pc.index_in(calls["case_id"], cases["id"].combine_chunks()))
     for name in ("input_key", "input", "expected", "metadata"):
@@ -64,9 +64,29 @@ def _answers(job: Job, batch: Batch, executions: str) -> pa.Table:
     return calls
 
 
+def _due(calls: pa.Table, evaluator: Evaluator, criterion: Criterion) -> pa.Table:
+    """The answered calls, and the others where the reference alone excludes the case."""
+    if not calls["output"].null_count:
+        return calls
+    answered = calls["output"].is_valid()
+    if not isinstance(evaluator, Check) or "expected" not in evaluator.reads:
+        return calls.filter(answered)
+    unanswered = calls.filter(pc.invert(answered))
+    verdicts = (checked(evaluator, criterion, texts) for texts in _texts(unanswered, evaluator))
+    excluded = [
+        each.status == "NOT_APPLICABLE" and (criterion.excludes_by != "output" or each == NO_EXPECTED)
+        for each in verdicts
+    ]
+    return pa.concat_tables([calls.filter(answered), unanswered.filter(excluded)])
+
+
+def _texts(calls: pa.Table, evaluator: Evaluator) -> list[Texts]:
+    return list(zip(*(calls[name].to_pylist() for name in evaluator.reads), strict=True))
+
+
 def _judge_with(job: Job, batch: Batch, answers: pa.Table, evaluator: Evaluator, criterion: Criterion) -> Saved:
     def worksheet(most_segments: int | None) -> tuple[Worksheet, list[Texts]]:
-        texts = list(zip(*(answers[name].to_pylist() for name in evaluator.reads), strict=True))
+        texts = _texts(answers, evaluator)
         keys = list(map(judgment_key, answers["input_key"].to_pylist(), texts))
         ledger = cache.judgments(job.run.files, criterion.version)
         started = int(job.run.manifest.started_at.timestamp() * 1e6)

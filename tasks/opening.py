@@ -38,7 +38,11 @@ class Prepared:
             raise UsageError(f"the baseline {baseline.run.id} is a partial run", fix="Name a complete one.")
         # Taken first, so that an edit while the file is read shows as a change.
         dataset_file = setup.dataset_file_digest()
-        return cls(setup, suite or Suite.load(setup.project, setup.root), baseline, dataset_file)
+        suite = suite or Suite.load(setup.project, setup.root)
+        for evaluator in setup.project.evaluators:
+            if objection := evaluator.objection(suite.references()):
+                raise UsageError(f"'{evaluator.criterion}' cannot judge this suite: {objection}")
+        return cls(setup, suite, baseline, dataset_file)
 
 
 class Opened(NamedTuple):

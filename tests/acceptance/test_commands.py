@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.project import cases
+from tests.support.project import CORRECT, cases
 
 HOSTILE = "<script>[/bold] :smile: \x1b[31m | ![](x) =1+1 ../up"
 
@@ -72,3 +72,17 @@ def test_reading_commands_import_neither_prefect_nor_an_http_client_nor_pandas(p
         assert json.loads(process.stdout)["schema"] == 1
         imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
         assert not imported & {"prefect.context", "httpx", "aiohttp", "pandas.core"}
+
+
+def test_an_error_on_a_case_without_a_reference_does_not_count(project):
+    rows = [*cases(20), {"input": {"no say": 1}}]
+    outcome = project.setup(rows, evaluators=[CORRECT | {"on_execution_error": "fail"}]).run("run", "--json")
+    assert (outcome.metric("correct")["estimate"], outcome.metric("correct")["exclusions"]) == (1, {"no_expected": 1})
+    project.policy({"id": "rare", "metric": "correct", "max": 0.1})
+    assert "errors would help this rule" in project.run("run").err
+
+
+def test_a_positive_label_that_no_reference_has_is_refused(project):
+    brier = {"type": "predictive_brier", "criterion": "correct", "positive": "Yes"}
+    outcome = project.setup(cases(3), evaluators=[brier]).run("run")
+    assert (outcome.code, "positive label" in outcome.err) == (2, True)

@@ -93,3 +93,11 @@ def test_a_comparison_stops_early_and_a_later_one_counts_the_rest_as_missing(pro
     assert project.run("gate").code == 0
     later = project.run("compare", "latest", "latest~1", "--json")
     assert (later.code, later.metric("correct")["n_missing"]) == (3, 175)
+
+
+def test_early_stopping_does_not_skip_a_large_group(project, echo):
+    rows = [*cases(400), *(row | {"group_id": "large"} for row in cases(0, 600, start=400))]
+    project.setup(rows, echo.url).policy(FLOOR | {"min": 0.7}, early_stopping=True)
+    outcome = project.run("run", "--json")
+    assert outcome.code == 3
+    assert "largest groups" in outcome.json["decisions"][0]["advice"]

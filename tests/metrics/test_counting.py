@@ -89,6 +89,41 @@ def test_a_mean_needs_a_range_and_misses_what_lies_outside_it(metric):
     assert (found.estimate, found.method, found.unsupported) == (11, None, "unsupported_method")
     found = metric("ppp", "mean", metrics=[mean | {"range": [0, 10]}], latencies=[1, 2, 30])
     assert (found.estimate, found.n_missing, found.method) == (1.5, 1, "gaffke@1")
+    assert found.lower is not None
+    assert found.upper is None
+
+
+def test_a_quantile_is_of_calls_and_not_of_their_means(metric):
+    assert metric(["tp", "pp"] * 100, "p95", metrics=[P95]).upper is None
+    found = metric(["nf"] * 10 + ["pn"] * 30 + ["np"] * 30, criterion={"excludes_by": "output"})
+    assert (found.n_eligible, found.n_failed) == (30, 10)
+
+
+def test_a_pair_with_one_side_excluded_is_missing(tmp_path):
+    found = assess(stored_run(tmp_path, "p" * 20 + "ffx"), baseline=stored_run(tmp_path, "p" * 20 + "xxx")).differences[
+        0
+    ]
+    assert (counts(found), found.exclusions) == ((23, 22, 20, 2), {"no_expected": 1})
+
+
+def test_a_failed_replicate_is_never_excluded(metric):
+    assert counts(metric(["xf", "xe", "xx"])) == (3, 1, 1, 0)
+
+
+def test_the_groups_of_both_runs_bind_the_pairs(tmp_path):
+    inputs = [0, *range(59)]
+    before = [Case(str(n), each, group_id=str(n // 30)) for n, each in enumerate(inputs)]
+    after = [case._replace(group_id=None) for case in before]
+    result = assess(stored_run(tmp_path, "p" * 60, after), baseline=stored_run(tmp_path, "f" * 60, before))
+    assert result.differences[0].n_groups == 2
+
+
+def test_every_replicate_is_not_compared_across_numbers_of_replicates(tmp_path):
+    every = [{"id": "every", "type": "every_replicate", "criterion": "m"}]
+    result = assess(
+        stored_run(tmp_path, "pp", metrics=every), baseline=stored_run(tmp_path, ["pf", "pf"], metrics=every)
+    )
+    assert [each.id for each in result.differences] == ["m", "first_attempt_ok"]
 
 
 def test_slices_need_support(tmp_path):

@@ -1,72 +1,88 @@
 """What it would take to decide a rule."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nightgate.decisions.policy import Rule
 from nightgate.decisions.rules import read_interval
 from nightgate.metrics.definitions import Definition
-from nightgate.metrics.summary import is_grouped
+from nightgate.metrics.evidence import Floats
 from nightgate.metrics.values import Values
 from nightgate.records.declared import Quantile
 from nightgate.records.results import Decision, Metric
 from nightgate.reports.figures import counted
+from nightgate.reports.sentences import more_labels
 from nightgate.stats.interval import Interval
 from nightgate.stats.means import group_means
 from nightgate.stats.planning import cases_for_power
 
+_LACKS_EVIDENCE = ("interval_overlaps", "interval_unbounded", "missing_could_change_outcome", "no_observations")
 _FIX_ERRORS = "More cases will hardly help while this many are missing. Fix the errors first."
+_TOO_NEAR = "More cases will not help: the estimate is too near the threshold. Improve the system first."
 # Where missing cases multiply the cases needed by more than this, the errors are the thing to mend.
 _WORTH_FIXING = 3
 
 
 def advise(
-    rule: Rule, decision: Decision, metric: Metric, definition: Definition, values: Callable[[], Values]
+    rule: Rule,
+    decision: Decision,
+    metric: Metric,
+    definition: Definition,
+    values: Callable[[], Values],
+    run_id: str,
+    stopped_early: Sequence[str],
 ) -> str | None:
     """For a rule that lacks only evidence. The other reasons say themselves what to do."""
     reason = decision.reasons[0]
-    if reason == "missing_could_change_outcome" or (reason == "no_observations" and metric.n_missing):
-        return _FIX_ERRORS if metric.n_missing else None
-    if not reason.startswith(("interval_overlaps", "interval_unbounded")):
+    if not reason.startswith(_LACKS_EVIDENCE):
         return None
-    eligible, bounds = values().eligible(), metric.range
+    if stopped_early:
+        return f"{stopped_early[0]} stopped early. A run without early_stopping has more cases to decide on."
+    if not reason.startswith("interval"):
+        return _FIX_ERRORS if metric.n_missing else None
+    if metric.n_drawn is not None:
+        return more_labels(metric, run_id)
     if isinstance(definition.declared, Quantile) and not rule.compares:
-        rule, eligible, bounds = *_as_rate(rule, eligible, definition.declared.quantile), (0.0, 1.0)
-    if bounds is None or metric.kind == "ranking":
+        return _by_planning(*_as_rate(rule, values().eligible(), definition.declared.quantile), metric, (0.0, 1.0))
+    if metric.range is None or metric.kind == "ranking":
         return "More cases would narrow the interval, but Nightgate cannot say how many this metric needs."
-    needed = _cases_needed(rule, metric, eligible, bounds)
-    if_whole = _cases_needed(rule, metric, eligible.take(eligible.observed), bounds) if metric.n_missing else None
+    if reason == "interval_unbounded":
+        return "Some calls timed out or lie outside the metric's range. Mend those, or widen the range."
+    return _by_planning(rule, values().eligible(), metric, metric.range)
+
+
+def _by_planning(rule: Rule, eligible: Values, metric: Metric, bounds: tuple[float, float]) -> str:
+    def state(interval: Interval) -> str:
+        return read_interval(rule, interval, metric.lower_is_better)[0]
+
+    def needed_for(values: Values) -> int | None:
+        low, high = (_by_group(each, values) for each in (values.low, values.high))
+        return cases_for_power(low, high, bounds, metric.confidence, lambda at: state(at) != "INSUFFICIENT_EVIDENCE")
+
+    seen = eligible.take(eligible.observed)
+    needed, if_whole = needed_for(eligible), needed_for(seen) if metric.n_missing else None
     if if_whole and (needed is None or needed > _WORTH_FIXING * if_whole):
         return _FIX_ERRORS
-    if needed is not None:
-        return _say(needed, rule, metric, eligible)
-    return (
-        "More cases will not help: the estimate is too near the threshold. Improve the system, or move the threshold."
-    )
-
-
-def _cases_needed(rule: Rule, metric: Metric, values: Values, bounds: tuple[float, float]) -> int | None:
-    def decided(interval: Interval) -> bool:
-        return read_interval(rule, interval, metric.lower_is_better)[0] != "INSUFFICIENT_EVIDENCE"
-
-    low, high = values.low, values.high
-    if values.groups is not None:
-        low, high = group_means(low, values.groups), group_means(high, values.groups)
-    return cases_for_power(low, high, bounds, metric.confidence, decided) if len(low) else None
-
-
-def _say(needed: int, rule: Rule, metric: Metric, eligible: Values) -> str:
-    mean = float(eligible.low[eligible.observed].mean())
-    likely = read_interval(rule, Interval(mean, mean), metric.lower_is_better)[0]
-    have, unit = (metric.n_groups or 0, "group") if is_grouped(eligible) else (metric.n_eligible, "case")
+    means = sorted(float(each.mean()) for each in (seen.low, _by_group(seen.low, seen)))
+    likely, have = state(Interval(*means)), metric.n_groups or metric.n_eligible
+    if likely == "INSUFFICIENT_EVIDENCE" and not math.isclose(*means):
+        return "The mean over cases and the mean over groups disagree. Look at the largest groups first."
+    if needed is None:
+        return _TOO_NEAR
+    if needed <= have:
+        return f"The cases point to {likely}, but are too few or too slow for the interval to show it."
     # The suite must also bring the cases that this metric leaves out.
-    scale = 1 if unit == "group" else (metric.n_total - metric.exclusions.get("stopped_early", 0)) / have
-    needed, have = math.ceil(max(needed, have + 1) * scale), round(have * scale)
+    unit, scale = ("group", 1.0) if metric.n_groups else ("case", metric.n_total / have)
+    total = math.ceil(needed * scale)
     return (
-        f"About {counted(needed, unit)} ({needed - have:,} more) give an 80% chance of a decision"
+        f"About {counted(total, unit)} ({total - round(have * scale):,} more) give an 80% chance of a decision"
         f"{f', likely {likely},' if likely != 'INSUFFICIENT_EVIDENCE' else ''} if they go like these."
     )
+
+
+def _by_group(numbers: Floats, values: Values) -> Floats:
+    return numbers if values.groups is None else group_means(numbers, values.groups)
 
 
 def _as_rate(rule: Rule, values: Values, quantile: float) -> tuple[Rule, Values]:

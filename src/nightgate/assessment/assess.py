@@ -8,7 +8,7 @@ from functools import cached_property
 from nightgate.assessment.advice import advise
 from nightgate.assessment.baselines import Baseline
 from nightgate.assessment.trust import Doubt, doubts_about
-from nightgate.decisions.gate import gate_for
+from nightgate.decisions.gate import gate_for, is_settled
 from nightgate.decisions.policy import Policy, Rule
 from nightgate.decisions.rules import Circumstances, decide_rule
 from nightgate.errors import UsageError
@@ -24,7 +24,7 @@ from nightgate.records.labels import Draw
 from nightgate.records.manifest import Measurement
 from nightgate.records.results import Decision, Measurements, Result
 from nightgate.reports.notes import notes_on
-from nightgate.reports.sentences import explain, more_labels
+from nightgate.reports.sentences import explain
 from nightgate.stats.looks import look_confidence
 from nightgate.store.labels import LabelBook
 from nightgate.store.project import Store
@@ -80,6 +80,10 @@ class Assessment:
                 decide_rule(rule, metric, self.policy, replace(circumstances, doubts={rule.metric: doubts}))
             )
         return decisions
+
+    def may_stop_early(self, measured: Measurements) -> bool:
+        settled = self.policy and is_settled(self.policy, self.decisions(measured))
+        return bool(settled) and not self._evidence.spares_a_large_group
 
     def result(self, measured: Measurements | None = None, decided: Run | None = None) -> Result:
         """`decided` is the run with its final status, where it was still running when it was measured."""
@@ -170,11 +174,9 @@ class Assessment:
 
         judges = dict(reversed(self._judge_doubts(rule)))
         message = explain(decision, metric, self.run.id, self.baseline.name if self.baseline else None, judges)
-        advisable = metric and decision.state == "INSUFFICIENT_EVIDENCE" and not self.run.manifest.stop_reason
+        runs = filter(None, [self.run, self._baseline_run if rule.compares else None])
+        spared = [run.id for run in runs if run.manifest.last_look < run.manifest.n_looks - 1]
         advice = None
-        if metric and advisable:
-            corrected = metric.n_drawn is not None and decision.reasons == ["interval_overlaps_threshold"]
-            advice = (
-                more_labels(metric, self.run.id) if corrected else advise(rule, decision, metric, definition, values)
-            )
+        if metric and decision.state == "INSUFFICIENT_EVIDENCE" and not self.run.manifest.stop_reason:
+            advice = advise(rule, decision, metric, definition, values, self.run.id, spared)
         return decision.model_copy(update={"message": message, "advice": advice})

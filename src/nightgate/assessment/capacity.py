@@ -16,10 +16,14 @@ from nightgate.stats.planning import passes_needed
 _LARGEST_SUITE = 10_000_000
 
 
-def capacity(rule: Rule, metric: Definition, n: int, confidence: float) -> str:
-    """`n` counts independent cases."""
+def capacity(rule: Rule, metric: Definition, n_cases: int, n: int, least: int, confidence: float) -> str:
+    """`n` counts the independent ones among the cases, and `least` is the support that the rule needs."""
+    if n_cases < least:
+        return f"cannot be decided on {counted(n_cases, 'case')}; it needs the support of {least:,}"
     if rule.kind == "observed_count":
-        return f"passes with at most {rule.max_failures} of {n:,} failed or missing"
+        return f"passes with at most {rule.max_failures} of {n_cases:,} failed or missing"
+    if not _has_a_method(rule, metric, grouped=n < n_cases):
+        return "goes to manual review, since it has no admitted interval on this suite"
     if isinstance(metric.declared, Quantile) and not rule.compares:
         share = metric.declared.quantile if rule.max is not None else 1 - metric.declared.quantile
         return _of_rate(n, share, confidence, " within the limit")
@@ -32,11 +36,18 @@ def capacity(rule: Rule, metric: Definition, n: int, confidence: float) -> str:
     return _of_comparison(rule, metric.range[1] - metric.range[0], n, confidence)
 
 
+def _has_a_method(rule: Rule, metric: Definition, grouped: bool) -> bool:
+    if (rule.compares and not metric.can_be_paired) or getattr(metric.declared, "statistic", "") == "average_precision":
+        return False
+    return not grouped if metric.kind in ("quantile", "ranking") else metric.range is not None
+
+
 def _of_rate(n: int, minimum: float, confidence: float, what: str) -> str:
     if (needed := passes_needed(n, minimum, confidence)) is not None:
         return f"passes from {needed:,} of {n:,}{what}"
     if minimum >= 1:
-        return "can never pass, since no interval is that sure; use `kind: observed_count` with `max_failures: 0`"
+        instead = "" if what else "; use `kind: observed_count` with `max_failures: 0`"
+        return f"can never pass, since no interval is that sure{instead}"
     least = int(np.ceil(np.log((1 - confidence) / 2) / np.log(minimum)))
     return f"cannot pass on {counted(n, 'case')}; a perfect system needs {least:,}"
 

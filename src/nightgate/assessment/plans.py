@@ -66,16 +66,16 @@ def plan_for(project: Document | None, reference: str | None, policy_file: Docum
     confidence, known = look_confidence(policy.confidence_level, n_looks - 1, n_looks), definitions(measurement)
 
     def planned(rule: Rule) -> RulePlan:
-        size = len(np.unique(groups[_in_scope(cases, rule.scope)] if rule.scope else groups))
+        metric, members = known[rule.metric], groups[_in_scope(cases, rule.scope)] if rule.scope else groups
+        sizes, caveat = (len(members), len(np.unique(members))), ""
         measured = result.find(rule.metric, rule.scope, paired=False) if result else None
-        if measured and measured.exclusions and "stopped_early" not in measured.exclusions:
-            size = measured.n_groups or measured.n_eligible
-        elif known[rule.metric].excludes_by_definition and rule.kind != "observed_count":
-            unknown = "depends on how many cases it applies to, which a whole run shows"
-            return RulePlan(rule=rule.id, capacity=unknown, decision=decisions.get(rule.id))
-        return RulePlan(
-            rule=rule.id, capacity=capacity(rule, known[rule.metric], size, confidence), decision=decisions.get(rule.id)
-        )
+        if measured and "stopped_early" not in measured.exclusions:
+            sizes = measured.n_eligible, measured.n_groups or measured.n_eligible
+        elif metric.excludes_by_definition or (metric.criteria and cases["expected_key"].null_count):
+            caveat = ", if it applies to every case"
+        least = max(rule.min_support, measurement.min_slice_support if rule.scope else 1)
+        found = capacity(rule, metric, *sizes, least, confidence) + caveat
+        return RulePlan(rule=rule.id, capacity=found, decision=decisions.get(rule.id))
 
     rules = list(map(planned, policy.rules))
     return Plan(run_id=run.id if run else None, n_cases=len(cases), n_independent=len(np.unique(groups)), rules=rules)

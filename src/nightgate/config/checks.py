@@ -76,6 +76,9 @@ def _of_names(project: Project) -> Iterator[Misfit]:
 
 def _of_metrics(project: Project) -> Iterator[Misfit]:
     kinds = {criterion.name: criterion.kind for criterion in project.measurement().criteria}
+    for at, evaluator in enumerate(project.evaluators):
+        if evaluator.on_execution_error == "fail" and kinds[evaluator.criterion] == "ranking":
+            yield Misfit(("evaluators", at, "on_execution_error"), "a ranking has no failure to give an error")
     for at, metric in enumerate(project.metrics):
         if isinstance(metric, Quantile | Mean):
             if metric.source not in project.system.recorded():

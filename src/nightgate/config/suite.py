@@ -1,7 +1,7 @@
 """The suite as one table, with the keys and slices of its cases."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -39,6 +39,10 @@ class Suite:
             chunks.append(table_of([_row(case, position, slices) for position, case in chunk], CASES))
             time_ordered |= any(case.metadata.get("time_order") not in (None, "") for _, case in chunk if case.metadata)
         return cls(pa.concat_tables(chunks), time_ordered)
+
+    def references(self) -> Iterator[Any]:
+        for text in pc.unique(self.cases["expected"]).drop_null():
+            yield jsontext.load(text.as_py())
 
     def digest(self) -> str:
         """Of the cases, whatever their order and the form of their file."""

@@ -43,6 +43,10 @@ def misfits(policy: Policy, measurement: Measurement) -> Iterator[Misfit]:
 def _of_metric(rule: Rule, metric: Definition) -> Iterator[tuple[str, str, str | None]]:
     if rule.kind == "observed_count" and metric.kind != "rate":
         yield "kind", f"'{metric.id}' is a {metric.kind}, which has no failures to count", "Use `min` or `max`."
+    wants_lower = prefers_lower(rule, metric.lower_is_better) if rule.compares else rule.max is not None
+    if wants_lower != metric.lower_is_better and rule.kind != "observed_count":
+        for name in (each.name for each in metric.criteria if each.on_execution_error == "fail"):
+            yield "metric", f"errors would help this rule, since they fail '{name}'", "Remove its on_execution_error."
     if metric.range is None:
         return
     low, high = metric.range

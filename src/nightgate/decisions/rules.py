@@ -87,7 +87,7 @@ def read_interval(rule: Rule, interval: Interval, lower_is_better: bool = False)
 
 def unknown_outcomes(metric: Metric) -> int:
     """Cases that have not failed, and yet are not known to pass."""
-    return metric.n_missing - metric.n_failed_and_missing + metric.exclusions.get("stopped_early", 0)
+    return (metric.n_unknown or 0) + metric.exclusions.get("stopped_early", 0)
 
 
 def _read(rule: Rule, metric: Metric) -> Outcome:
@@ -136,7 +136,7 @@ def _about_the_interval(rule: Rule, metric: Metric, policy: Policy) -> Iterator[
         yield metric.unsupported or "unsupported_method"
     elif method.approximate and not policy.allow_approximate_methods:
         yield "approximate_method_not_permitted"
-    elif metric.lower is None and metric.upper is None and metric.kind != "quantile":
+    elif metric.lower is None and metric.upper is None and metric.kind == "ranking":
         yield "interval_unavailable"
     else:
         sides = zip(_passes_within(rule, metric), (metric.lower, metric.upper), strict=True)

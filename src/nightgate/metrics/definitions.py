@@ -20,10 +20,17 @@ class Definition:
     """Those that it rests on."""
     declared: Declared | None = None
     lower_is_better: bool = False
+    replicates: int | None = None
+    """Set where their number changes what the metric means."""
 
     @property
     def excludes_by_definition(self) -> bool:
         return any(criterion.excludes_by for criterion in self.criteria)
+
+    @property
+    def averages_replicates(self) -> bool:
+        """Averaging first would thin a quantile's tail, sharpen a ranking and reweigh a precision."""
+        return self.kind != "quantile" and self.can_be_paired
 
     @property
     def can_be_paired(self) -> bool:
@@ -38,12 +45,12 @@ def definitions(measurement: Measurement) -> dict[str, Definition]:
         for each in measurement.criteria
         if each.kind != "ranking"
     ]
-    found += [_declared(metric, criteria) for metric in measurement.metrics]
+    found += [_declared(metric, criteria, measurement.replicates) for metric in measurement.metrics]
     found.append(Definition(FIRST_ATTEMPT_OK, "rate"))
     return {definition.id: definition for definition in found}
 
 
-def _declared(metric: Declared, criteria: dict[str, Criterion]) -> Definition:
+def _declared(metric: Declared, criteria: dict[str, Criterion], replicates: int) -> Definition:
     match metric:
         case Quantile():
             return Definition(metric.id, "quantile", None, (), metric, lower_is_better=True)
@@ -54,6 +61,8 @@ def _declared(metric: Declared, criteria: dict[str, Criterion]) -> Definition:
                 metric.id, "rate", criteria=tuple(map(criteria.__getitem__, metric.criteria)), declared=metric
             )
         case EveryReplicate():
-            return Definition(metric.id, "rate", criteria=(criteria[metric.criterion],), declared=metric)
+            return Definition(
+                metric.id, "rate", criteria=(criteria[metric.criterion],), declared=metric, replicates=replicates
+            )
         case Ranking():
             return Definition(metric.id, "ranking", criteria=(criteria[metric.criterion],), declared=metric)

@@ -21,11 +21,15 @@ def group_labels(cases: pa.Table) -> Labels:
     named = labels_of(cases["group_id"])
     alone = np.arange(len(cases)) + len(cases)
     groups = np.where(named < 0, alone, named)
-    if inputs.max() + 1 == len(cases):
-        return groups
+    return groups if inputs.max() + 1 == len(cases) else joined(groups, inputs)
+
+
+def joined(first: Labels, second: Labels) -> Labels:
+    """One label for all cases that a chain of shared labels of either kind connects."""
     # SciPy's graphs are slow to import, and few suites get this far.
     from scipy.sparse import coo_array, csgraph
 
-    size = 3 * len(cases)
-    links = coo_array((np.ones(len(cases)), (groups, inputs + 2 * len(cases))), shape=(size, size))
-    return np.asarray(csgraph.connected_components(links, directed=False)[1][groups], dtype=np.intp)
+    offset = first.max() + 1
+    size = offset + second.max() + 1
+    links = coo_array((np.ones(len(first)), (first, second + offset)), shape=(size, size))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1][first], dtype=np.intp)

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from nightgate.errors import UsageError
 from nightgate.metrics import summary
 from nightgate.metrics.definitions import Definition, definitions
-from nightgate.metrics.evidence import CASE_CHANGED, NOT_IN_BOTH, STOPPED_EARLY, Evidence
-from nightgate.metrics.groups import Labels
+from nightgate.metrics.evidence import CASE_CHANGED, NOT_IN_BOTH, STOPPED_EARLY, Codes, Evidence
+from nightgate.metrics.groups import Labels, joined
 from nightgate.metrics.summary import Bounded, Rigour
 from nightgate.metrics.values import Values, read
 from nightgate.records.declared import Quantile
@@ -124,21 +124,28 @@ class Pairing:
     def pairs(self, definition: Definition) -> Pairs:
         ours = read(self._candidate, definition, self._unrun_are_missing).take(self._ours)
         theirs = read(self._baseline, definition, unrun_are_missing=True).take(self._theirs)
-        reasons = (*ours.reasons, *theirs.reasons)
-        own = np.where(self._unpaired > 0, self._unpaired, ours.excluded)
-        other = np.where(self._unpaired > 0, self._unpaired, theirs.excluded)
-        other = np.where(other > 0, other + len(ours.reasons), 0)
-        if definition.can_be_paired:
+        reasons, groups = (*ours.reasons, *theirs.reasons), self._groups(ours.groups, theirs.groups)
+        own, other = ours.excluded, np.where(theirs.excluded > 0, theirs.excluded + len(ours.reasons), 0)
+        always = np.where(self._unpaired > 0, self._unpaired, np.where(own == STOPPED_EARLY, own, 0))
+        if definition.kind == "quantile":
             own = other = np.where(own > 0, own, other)
-        else:
-            other = np.where(own == STOPPED_EARLY, own, other)
-        # Groups that only the baseline declared still bind the pairs.
-        groups = theirs.groups if ours.groups is None else ours.groups
-        return Pairs(
-            definition,
-            replace(ours, excluded=own.astype(np.int16), reasons=reasons, groups=groups),
-            replace(theirs, excluded=other.astype(np.int16), reasons=reasons, groups=groups),
-        )
+        elif definition.can_be_paired:
+            # The two share input and reference. So if only one is excluded, its output did that, and it is missing.
+            own = other = np.where(other > 0, own, 0)
+
+        def lined_up(side: Values, excluded: Codes) -> Values:
+            excluded, observed = np.where(always > 0, always, excluded), side.observed & (side.excluded == 0)
+            return replace(side, observed=observed, excluded=excluded.astype(np.int16), reasons=reasons, groups=groups)
+
+        return Pairs(definition, lined_up(ours, own), lined_up(theirs, other))
+
+    def _groups(self, ours: Labels | None, theirs: Labels | None) -> Labels | None:
+        """A group that either run knows of binds the pairs."""
+        if ours is None or theirs is None:
+            return theirs if ours is None else ours
+        # A case with no partner must link nothing.
+        alone = np.arange(len(ours)) + max(ours.max(), theirs.max()) + 1
+        return joined(*(np.where(self._unpaired > 0, alone, labels) for labels in (ours, theirs)))
 
     def moves(self, pairs: Pairs) -> list[Move]:
         """The cases that moved most, losses before gains."""

@@ -54,10 +54,7 @@ def metric_from(definition: Definition, values: Values, bounded: Bounded, rigour
         "n_observed": n_observed,
         "n_missing": n_eligible - n_observed,
         "exclusions": dict(+exclusions),
-        "n_failed": None if values.failed is None else int((values.failed & eligible).sum()),
-        "n_failed_and_missing": 0
-        if values.failed is None
-        else int((values.failed & eligible & ~values.observed).sum()),
+        **_verdict_counts(values),
         "n_flaky": None if values.flaky is None else int((values.flaky & eligible).sum()),
         "n_groups": int(np.count_nonzero(groups)) if groups is not None and groups.max(initial=0) > 1 else None,
         "range": definition.range,
@@ -67,6 +64,18 @@ def metric_from(definition: Definition, values: Values, bounded: Bounded, rigour
         "judge_opinion": any(criterion.model_judge for criterion in definition.criteria),
     }
     return Metric.model_validate(found | more)
+
+
+def _verdict_counts(values: Values) -> dict[str, int]:
+    if values.failed is None:
+        return {}
+    unfailed = ~values.failed & (values.excluded == 0)
+    counts = {
+        "n_passed": unfailed & values.observed,
+        "n_failed": values.failed,
+        "n_unknown": unfailed & ~values.observed,
+    }
+    return {name: int(cases.sum()) for name, cases in counts.items()}
 
 
 def bound(definition: Definition, eligible: Values, rigour: Rigour) -> Bounded:
@@ -86,7 +95,9 @@ def bounded_mean(
     if bounds is None:
         return Bounded(point, unsupported="unsupported_method")
     groups = eligible.groups if is_grouped(eligible) else None
-    interval = means.mean_interval(eligible.low, eligible.high, bounds, rigour.confidence, groups)
+    low, high = eligible.low, eligible.high
+    lower, upper = means.mean_interval(low.clip(*bounds), high.clip(*bounds), bounds, rigour.confidence, groups)
+    interval = Interval(lower if np.isfinite(low).all() else None, upper if np.isfinite(high).all() else None)
     return Bounded(point, interval, method if groups is None else methods.GAFFKE_GROUPED)
 
 

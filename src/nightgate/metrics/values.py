@@ -40,6 +40,10 @@ class Values:
 def read(evidence: Evidence, definition: Definition, unrun_are_missing: bool = False) -> Values:
     grid, excluded = _grid(evidence, definition)
     values = _reduce_replicates(grid, excluded, definition, tuple(evidence.reasons))
+    if isinstance(definition.declared, Mean) and definition.range:
+        # A value beyond the declared range disproves it, and leaves that side with no bound.
+        calls, (bottom, top) = evidence.calls[definition.declared.source], definition.range
+        values.low[(calls < bottom).any(axis=1)], values.high[(calls > top).any(axis=1)] = -np.inf, np.inf
     if not unrun_are_missing:
         values.excluded[evidence.unrun] = STOPPED_EARLY
     if definition.kind == "quantile" and evidence.groups is not None:
@@ -75,7 +79,11 @@ def _grid(evidence: Evidence, definition: Definition) -> tuple[Floats, Codes]:
 def _judged(evidence: Evidence, criterion: Criterion) -> tuple[Floats, Codes]:
     grid = evidence.judged[criterion.name]
     if criterion.on_execution_error == "fail" and criterion.range and criterion.kind != "ranking":
-        grid = np.where(evidence.errored, criterion.range[criterion.lower_is_better], grid)
+        grid = np.where(
+            evidence.errored & (evidence.excluded[criterion.name] == 0),
+            criterion.range[criterion.lower_is_better],
+            grid,
+        )
     return grid, evidence.excluded[criterion.name]
 
 
@@ -86,16 +94,17 @@ def _all_pass(grid: Floats, excluded: Codes) -> tuple[Floats, Codes]:
 
 
 def _reduce_replicates(grid: Floats, excluded: Codes, definition: Definition, reasons: tuple[str, ...]) -> Values:
-    """A case is valued at the mean of the replicates that apply to it."""
+    """A case is valued at the mean of the replicates that apply to it, or at its first where a mean would mislead."""
     bottom, top = definition.range if definition.range and definition.kind != "ranking" else (-np.inf, np.inf)
     applies, unknown = excluded == 0, np.isnan(grid)
-    count = applies.sum(axis=1)
-    with np.errstate(invalid="ignore"):
-        low, high = (np.where(unknown, end, grid).sum(axis=1, where=applies) / count for end in (bottom, top))
-    # A missing replicate beside one that is slower than any bound.
-    low = np.where(np.isnan(low), bottom, low)
+    valued = applies if definition.averages_replicates else applies & (np.arange(grid.shape[1]) == 0)
+    count = valued.sum(axis=1)
+    low, high = (
+        np.where(count, np.where(unknown, end, grid).sum(axis=1, where=valued) / np.maximum(count, 1), end)
+        for end in (bottom, top)
+    )
     # Whether a case has a reference does not depend on which of its calls were answered.
-    no_reference = (excluded == NO_EXPECTED).any(axis=1)
+    no_reference = (excluded == NO_EXPECTED).any(axis=1) & unknown.all(axis=1)
     failed = (grid == 0).any(axis=1) if definition.kind == "rate" else None
     return Values(
         low=low.clip(bottom, top),

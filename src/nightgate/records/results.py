@@ -27,9 +27,12 @@ class Metric(Record):
     n_observed: int
     n_missing: int
     exclusions: dict[str, int] = Field(default_factory=dict)
+    n_passed: int | None = None
+    """Cases that passed on every replicate."""
     n_failed: int | None = None
     """Cases with a failed replicate."""
-    n_failed_and_missing: int = 0
+    n_unknown: int | None = None
+    """Missing cases with no failed replicate."""
     n_flaky: int | None = None
     """Cases whose replicates disagree."""
     n_groups: int | None = None

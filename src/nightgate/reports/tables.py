@@ -64,7 +64,7 @@ def label(metric: Metric) -> str:
 
 def counts(metric: Metric) -> str:
     if metric.n_failed is not None and metric.n_observed:
-        parts = [f"{metric.n_observed - metric.n_failed + metric.n_failed_and_missing}/{metric.n_observed} passed"]
+        parts = [f"{metric.n_passed}/{metric.n_observed} passed"]
     else:
         parts = [f"{metric.n_observed:,} {'paired' if metric.paired else 'observed'}"]
     if metric.n_missing:
