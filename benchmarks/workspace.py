@@ -39,8 +39,8 @@ def main(n_cases=100_000, database=None):
         with serving("-m", "nightgate", "workspace", "serve", folder / "state", "--port", 0) as url:
             os.environ.update(NIGHTGATE_URL=url, NIGHTGATE_TOKEN=token)
             nightgate(small, "workspace", "policy", "set", "release.yaml")
-            print_row("Push", "Landed whole", "Time", "Command's memory", "Stored")
-            print_row(*["---"] * 5)
+            print_row("Push", "Landed whole", "Time", "Stored")
+            print_row(*["---"] * 4)
             for project, count, size in ((large, 1, int(n_cases)), (small, AT_ONCE, SMALL)):
                 started, before = time.perf_counter(), megabytes_in(folder / "state/evidence")
                 with ThreadPoolExecutor(count) as pool:
@@ -50,7 +50,6 @@ def main(n_cases=100_000, database=None):
                     f"{count} of {size:,} cases",
                     sum(is_whole(hosted, each, size) for each in pushes),
                     f"{seconds:.1f} s",
-                    f"{max(each.megabytes for each in pushes):.0f} MB",
                     f"{megabytes_in(folder / 'state/evidence') - before:.1f} MB",
                 )
             print(f"Load average: {os.getloadavg()[0]:.1f}")

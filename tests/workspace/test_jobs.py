@@ -13,7 +13,8 @@ from nightgate.errors import UsageError
 from nightgate.records.request import RunRequest
 from nightgate.server.connection import connected
 from nightgate.workspace.confinement import Secret, confined, unpack
-from nightgate.workspace.tables import Credential
+from nightgate.workspace.jobs import Jobs
+from nightgate.workspace.tables import Credential, Job
 from tests.support.project import CORRECT, cases, eventually
 from tests.support.service import Service
 
@@ -222,3 +223,11 @@ def test_credentials_are_listed_by_name_and_can_be_deleted(site, project, store)
     ] * 3
     assert project.run("credentials", "list", "--json").json["rows"] == [{"name": "KEY", "host": "api.example.test"}]
     assert [project.run("credentials", "delete", "KEY").code for _ in range(2)] == [0, 2]
+
+
+def test_a_job_that_a_restart_cut_short_fails(site, project):
+    with site.workspace.db() as db:
+        db.add(Job(id="job_1", project="sample", submitted_by="admin", state="RUNNING"))
+    Jobs(site.workspace).close()
+    outcome = project.run("job", "job_1", "--follow", "--json")
+    assert (outcome.code, outcome.json["status"]) == (5, "FAILED")

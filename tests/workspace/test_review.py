@@ -6,6 +6,7 @@ import httpx
 
 from nightgate.assessment.labelling import Labelling
 from nightgate.records.labels import Label
+from nightgate.records.rows import Judgment
 from nightgate.sharing.collecting import Collector
 from nightgate.sharing.grants import grant
 from nightgate.sharing.signing import Signer
@@ -139,3 +140,19 @@ def test_every_page_shows_users_text_as_text_and_fits_a_phone(site, project, pag
     assert site.call("GET", "/api/tokens", page.locator("output code").inner_text()).json()[0]["member"] == MARKUP
     page.get_by_role("button", name="Sign out").click()
     page.get_by_role("heading", name="Sign in").wait_for()
+
+
+def test_a_score_is_typed(site, project, page):  # noqa: F811
+    run = finished(project, [[Judgment("OK", score=2.0)]] * 2, criterion={"kind": "score", "range": (1, 5)})
+    site.decide(run)
+    site.call("POST", f"/api/runs/{run.id}/draw", criterion="m", size=2)
+    with collecting(site, run) as url:
+        site.call("PUT", "/api/collector", project="sample", url=url)
+        sign_in(page, site, site.admin, "/review")
+        page.get_by_role("link", name="Label").click()
+        for left, score in (("2", "4"), ("1", "4.5")):
+            page.locator("#left", has_text=left).wait_for()
+            page.locator("#verdict[aria-busy=false]").wait_for()
+            page.keyboard.type(f"{score}\n")
+        page.wait_for_url(f"{site.url}/runs/{run.id}")
+    assert site.call("GET", f"/api/runs/{run.id}").json()["metrics"][0]["estimate"] == 4.25
