@@ -91,6 +91,10 @@ class Check(Evaluator):
     @abstractmethod
     def judge(self, sample: Sample) -> Judgment: ...
 
+    def stands_despite_mask(self, judgment: Judgment) -> bool:
+        """Whether a judgment of an answer that had a secret removed would hold for the answer as it was."""
+        return judgment.status != "OK"
+
 
 class CallingEvaluator(Evaluator):
     """Judges by calling out, to a model or to a user's code in a worker."""

@@ -64,3 +64,6 @@ class Contains(ReferenceCheck):
         if any(part in _composed(text) for text in texts_of(answer)):
             return PASSED
         return failed(f"{shown(answer)} does not contain {shown(reference)}")
+
+    def stands_despite_mask(self, judgment: Judgment) -> bool:
+        return judgment.passed is not False

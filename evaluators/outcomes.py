@@ -6,6 +6,7 @@ from nightgate.records.criteria import Criterion
 from nightgate.records.rows import Judgment
 
 PASSED = Judgment("OK", passed=True)
+MASKED = Judgment("ERROR", cause="a secret was removed from the answer, so it cannot be judged")
 NO_EXPECTED = Judgment("NOT_APPLICABLE", cause="no_expected")
 
 

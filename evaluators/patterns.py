@@ -10,7 +10,6 @@ from nightgate.evaluators.outcomes import PASSED, failed
 from nightgate.jsontext import ABSENT
 from nightgate.paths import lookup
 from nightgate.records.rows import Judgment, Sample
-from nightgate.redaction import MASK
 from nightgate.settings import Text
 
 if TYPE_CHECKING:
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 MATCH_LIMIT_S: Final = 1.0
 RUNAWAY: Final = Judgment("ERROR", cause=f"pattern ran for over {MATCH_LIMIT_S:g} s")
-MASKED: Final = Judgment("ERROR", cause="a secret was removed from the text that the pattern searches")
 
 
 @lru_cache(maxsize=1024)
@@ -66,6 +64,7 @@ class Regex(FieldCheck):
             return RUNAWAY
         if self.pass_if == "match":
             return PASSED if found else failed(f"the pattern is not found in {shown(answer)}")
-        if found:
-            return failed(f"the pattern matches {shown(found[0])}")
-        return MASKED if texts and MASK in texts[0] else PASSED
+        return failed(f"the pattern matches {shown(found[0])}") if found else PASSED
+
+    def stands_despite_mask(self, judgment: Judgment) -> bool:
+        return self.pass_if == "no_match" and judgment.passed is False

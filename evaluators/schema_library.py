@@ -15,7 +15,7 @@ from referencing.jsonschema import specification_with
 
 from nightgate.errors import closest
 from nightgate.evaluators import patterns
-from nightgate.evaluators.outcomes import PASSED, failed
+from nightgate.evaluators.outcomes import MASKED, PASSED, failed
 from nightgate.records.rows import Judgment
 from nightgate.redaction import MASK
 
@@ -52,7 +52,7 @@ def judge_for(schema: Any) -> Callable[[Any], Judgment]:
         except TimeoutError:
             return patterns.RUNAWAY
         except _Masked:
-            return patterns.MASKED
+            return MASKED
         finally:
             _judging.reset(token)
         return PASSED if error is None else failed(f"{error.json_path}: {error.message[:300]}")

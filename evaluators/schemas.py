@@ -64,3 +64,6 @@ class JsonSchema(FieldCheck):
     def judge(self, sample: Sample) -> Judgment:
         answer = lookup(sample.output, self.field)
         return self.lacking() if answer is ABSENT else _judge_for(self._text)(answer)
+
+    def stands_despite_mask(self, judgment: Judgment) -> bool:
+        return True  # Its patterns allow for a mask themselves.

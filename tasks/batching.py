@@ -40,7 +40,7 @@ def batches_of(cases: pa.Table, replicates: int) -> Iterator[tuple[Batch, pa.Tab
     starts = np.flatnonzero(np.diff(looks * 256 + leading_byte // widths[looks])) + 1
     for number, members in enumerate(np.split(order, starts)):
         part = cases.take(members)
-        inputs, rest = (digest_of(part.select(names)) for names in (["id", "input_key"], ["expected", "metadata"]))
+        inputs, rest = (digest_of(part.select(names)) for names in (["id", "input"], ["expected", "metadata"]))
         yield Batch(number, len(part), part["look"][0].as_py(), inputs, rest), part
 
 

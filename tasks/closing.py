@@ -55,8 +55,6 @@ def conclude(job: Job, look: Look) -> Result | None:
         origin=run.manifest.origin and run.manifest.origin.model_copy(update={"sources": sources}),
     )
     result = assessment.result(look.measured, run)
-    if stop and stop.doubts_answers:
-        run.files.delete(cache.executions(run.files, run.manifest.system.key).folder)
     run.finish(result)
     if (
         policy

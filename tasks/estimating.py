@@ -44,7 +44,7 @@ def estimate(setup: Setup) -> Iterator[Work]:
     n_calls = n_cached = 0
     for _, cases in batches_of(Suite.load(project, setup.root).cases, project.replicates):
         wanted = [
-            (execution_key(case["input_key"], replicate + 1), case)
+            (execution_key(case["input_key"], case["input"], replicate + 1), case)
             for case in cases.to_pylist()
             for replicate in range(project.replicates)
         ]

@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from nightgate import jsontext
 from nightgate.errors import NightgateError
 from nightgate.evaluators.base import Check, Evaluator, Judge
-from nightgate.evaluators.outcomes import NO_EXPECTED, crashed, vetted
+from nightgate.evaluators.outcomes import MASKED, NO_EXPECTED, crashed, vetted
+from nightgate.paths import lookup
 from nightgate.records.criteria import Criterion
 from nightgate.records.rows import Judgment, Sample
+from nightgate.redaction import MASK
 from nightgate.store import cache, parquet
 from nightgate.store.worksheet import Saved, Worksheet
 from nightgate.tasks.job import Batch, Job
@@ -39,14 +41,16 @@ def sample_of(evaluator: Evaluator, texts: Texts) -> Sample:
 
 def checked(check: Check, criterion: Criterion, texts: Texts) -> Judgment:
     try:
-        return _sound(check.judge(sample_of(check, texts)), criterion)
+        judgment = _sound(check.judge(sample := sample_of(check, texts)), criterion)
+        return MASKED if _sees_a_mask(check, texts, sample) and not check.stands_despite_mask(judgment) else judgment
     except Exception as error:
         return _sound(crashed(error), criterion)
 
 
 async def asked(judge: Judge, evaluator: Evaluator, criterion: Criterion, texts: Texts) -> Judgment:
     try:
-        return _sound(await judge(sample_of(evaluator, texts)), criterion)
+        sample = sample_of(evaluator, texts)
+        return MASKED if _sees_a_mask(evaluator, texts, sample) else _sound(await judge(sample), criterion)
     except NightgateError:
         raise
     except Exception as error:
@@ -113,6 +117,13 @@ def _judge_with(job: Job, batch: Batch, answers: pa.Table, evaluator: Evaluator,
             wait_for(session.judge_lane.run(ask, sheet.to_make))
     names = pa.repeat(criterion.name, len(answers))
     return sheet.save(answers.select(["case_id", "replicate"]).append_column("criterion", names))
+
+
+def _sees_a_mask(evaluator: Evaluator, texts: Texts, sample: Sample) -> bool:
+    """Where a secret was removed, the evaluator does not see what the system said."""
+    if "output" not in evaluator.reads or MASK not in (texts[evaluator.reads.index("output")] or ""):
+        return False
+    return MASK in str(lookup(sample.output, getattr(evaluator, "field", None)))
 
 
 def _sound(judgment: Judgment, criterion: Criterion) -> Judgment:

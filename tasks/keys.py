@@ -6,9 +6,9 @@ from typing import Any
 from nightgate.jsontext import digest, identify
 
 
-def execution_key(input_key: str, replicate: int) -> str:
-    """Within one system version."""
-    return f"{input_key}.{replicate}"
+def execution_key(input_key: str, text: str, replicate: int) -> str:
+    """Within one system version, of the input as it is sent: the order of its keys can change an answer."""
+    return f"{judgment_key(input_key, [text])}.{replicate}"
 
 
 def judgment_key(input_key: str, texts: Sequence[str | None]) -> str:

@@ -108,6 +108,7 @@ def _manifest(prepared: Prepared, session: Session, deployed: str | None, flow_r
             evaluators=setup.project.measurement().digest(),
             system=setup.system_digest(),
             system_version=setup.request.system_version,
+            deployed_version=deployed,
             vars=setup.request.vars,
         ),
         n_cases=len(suite.cases),

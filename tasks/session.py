@@ -11,9 +11,9 @@ from nightgate.calls.context import CallContext
 from nightgate.calls.limits import Spending, Throttle, own_limits
 from nightgate.calls.settings import Budget, RateLimit
 from nightgate.config.setup import Setup
-from nightgate.errors import UsageError
 from nightgate.evaluators.base import CallingEvaluator, Judge
 from nightgate.redaction import remember_environment
+from nightgate.server.connection import read_block
 from nightgate.store.sources import Sources
 from nightgate.systems.protocol import System
 from nightgate.tasks.loop import wait_for
@@ -71,7 +71,7 @@ class Session:
 
     def _context(self, concurrency: int, sources: Sources) -> CallContext:
         setup, record = self.setup, partial(self._record, sources)
-        return CallContext(setup.root, concurrency, setup.vars, setup.environment, _read_block, record, self._limits)
+        return CallContext(setup.root, concurrency, setup.vars, setup.environment, read_block, record, self._limits)
 
     def _record(self, sources: Sources, fingerprints: dict[str, str]) -> None:
         sources.record(fingerprints)
@@ -98,17 +98,3 @@ def _system(setup: Setup, context: CallContext) -> System:
         output_path=settings.output_path,
         artifacts=settings.artifacts,
     )
-
-
-def _read_block(name: str) -> str:
-    from nightgate.server.connection import connected
-
-    with connected():
-        from prefect.blocks.system import Secret
-
-        try:
-            return str(Secret.load(name, _sync=True).get())  # type: ignore[call-arg,union-attr]
-        except ValueError:
-            raise UsageError(
-                f"the Prefect Secret block '{name}' does not exist", fix="Create it in Prefect's UI."
-            ) from None

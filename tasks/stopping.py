@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
-from nightgate.errors import BudgetReached, NightgateError, VersionChanged
+from nightgate.errors import BudgetReached, NightgateError
 from nightgate.redaction import scrub
 from nightgate.tasks.loop import shared_loop
 
@@ -18,14 +18,13 @@ class Stop(NamedTuple):
     reason: str
     """In Nightgate's own words, since it reaches Prefect."""
     lets_calls_finish: bool = False
-    doubts_answers: bool = False
 
     @classmethod
     def after(cls, error: Exception) -> Self:
         if isinstance(error, BudgetReached):
             return cls("CANCELLED", str(error), lets_calls_finish=True)
         if isinstance(error, NightgateError):
-            return cls("RUN_ERROR", scrub(str(error)), doubts_answers=isinstance(error, VersionChanged))
+            return cls("RUN_ERROR", scrub(str(error)))
         return cls("RUN_ERROR", f"Nightgate failed with {type(error).__name__}")
 
 
@@ -44,7 +43,7 @@ class Brake:
     def pull(self, stop: Stop) -> None:
         if stop not in self.stops:
             self.stops.append(stop)
-        if self.stop is None or (stop.doubts_answers and not self.stop.doubts_answers):
+        if self.stop is None or (self.stop.lets_calls_finish and stop.status == "RUN_ERROR"):
             self.stop = stop
         if not stop.lets_calls_finish:
             self._pulled_at = self._pulled_at or time.monotonic()

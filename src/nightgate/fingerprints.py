@@ -1,12 +1,13 @@
 """Digests of a project's files, taken the same way by the workers that read them and by the next run."""
 
 import hashlib
+import re
 import stat
 from pathlib import Path
 
 from nightgate.jsontext import digest, identify
 
-_MADE_BY_TOOLS = {"__pycache__"}
+_MADE_BY_TOOLS = re.compile(r"__pycache__|\.(git|hg|nightgate|oloproof|prefect|venv|tox|nox|local|\w*cache)")
 
 
 def fingerprint(root: Path, name: str) -> str:
@@ -24,7 +25,11 @@ def fingerprint(root: Path, name: str) -> str:
 
 
 def is_source(name: str) -> bool:
-    return not name.startswith(".") and name not in _MADE_BY_TOOLS
+    return not name.startswith(".") and not is_tool_folder(name)
+
+
+def is_tool_folder(name: str) -> bool:
+    return bool(_MADE_BY_TOOLS.fullmatch(name))
 
 
 def unchanged(root: Path, fingerprints: dict[str, str]) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
@@ -57,6 +57,12 @@ def _percent(value: Any) -> Any:
     return f"{value.strip()[:-1].strip()}e-2" if isinstance(value, str) and value.strip().endswith("%") else value
 
 
+def _whole(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a whole number")
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
 def seconds(value: Any) -> Any:
     """Read a period such as `90s`, `12h` or `30d`."""
     if isinstance(value, str):
@@ -80,3 +86,5 @@ Number = Annotated[float, BeforeValidator(_percent, json_schema_input_type=float
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_percent, json_schema_input_type=float | str)]
 Period = Annotated[float, Field(ge=0), BeforeValidator(seconds, json_schema_input_type=float | str)]
 DottedPath = Annotated[Text, AfterValidator(_checked_path)]
+Whole = Annotated[int, BeforeValidator(_whole, json_schema_input_type=int)]
+Format = Annotated[Literal[1], BeforeValidator(_whole, json_schema_input_type=Literal[1])]

@@ -86,3 +86,25 @@ def test_a_positive_label_that_no_reference_has_is_refused(project):
     brier = {"type": "predictive_brier", "criterion": "correct", "positive": "Yes"}
     outcome = project.setup(cases(3), evaluators=[brier]).run("run")
     assert (outcome.code, "positive label" in outcome.err) == (2, True)
+
+
+def test_removing_a_secret_turns_no_verdict(project, echo, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", secret := "sk-live-0123456789abcdef")
+    echo.handler = lambda request: {"label": "yes", "text": f"use {secret}"}
+    project.write("checks.py", "def clean(output):\n    return 'sk-live' not in output['text']\n")
+    evaluators = [
+        CORRECT,
+        {"type": "json_schema", "criterion": "valid", "schema": {"type": "object"}},
+        {"type": "python", "criterion": "clean", "callable": "checks:clean"},
+        {"type": "regex", "criterion": "lookahead", "field": "text", "pattern": "^(?!.*sk-live)"},
+        {"type": "exact_match", "criterion": "same", "field": "text", "expected_field": "label"},
+    ]
+    outcome = project.setup(cases(2), echo.url, evaluators=evaluators).run("run", "--json")
+    assert [outcome.metric(each["criterion"])["n_missing"] for each in evaluators] == [0, 0, 2, 2, 2]
+
+
+@pytest.mark.parametrize("option", ["--system-version", "--policy", "--baseline", "--config"])
+def test_an_empty_option_is_refused_in_one_json_document(project, option):
+    outcome = project.setup(cases(2)).run("run", "--json", option, "")
+    assert outcome.code == outcome.json["exit_code"] == 2
+    assert f"{option} is empty" in outcome.json["error"]

@@ -24,6 +24,7 @@ RULE = "rules:\n  - id: floor\n    metric: correct\n"
         (RULE + "    min: 0.7\n    scope: slice/metadata.lang=en\n", ["release.yaml:5", "no declared slice"]),
         (RULE + "    min: 0.7\nblock_on: [FAIL]\nwarn_on: [FAIL]\n", ["both block_on and warn_on"]),
         (RULE + "    min: 0.7\nmaximum_evaluator_bias: 0.3\n", ["release.yaml:5", "maximum_evaluator_bias"]),
+        (RULE + "    kind: observed_count\n    max_failures: true\n", ["release.yaml:5", "whole number"]),
         ("rules: []\n", ["release.yaml:1", "rules"]),
     ],
 )

@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from nightgate.evaluators import patterns
 from nightgate.redaction import MASK
+from nightgate.tasks.judging import checked
 from tests.evaluators.judging import build, outcome
 
 SSN = r"\b\d{3}-\d{2}-\d{4}\b"
@@ -27,7 +30,8 @@ def test_an_absent_field_fails_either_way():
 
 def test_a_removed_secret_cannot_pass_a_check_for_leaks():
     check = build("regex", pattern=r"sk-\w+", pass_if="no_match")
-    assert outcome(check, f"the key is {MASK}") == outcome(check, {"a": MASK}) == "ERROR"
+    for answer in (f"the key is {MASK}", {"a": MASK}):
+        assert checked(check, check.describe(), (json.dumps(answer),)).status == "ERROR"
     assert outcome(check, f"sk-1 and {MASK}") is False
     assert outcome(build("json_schema", schema={"not": {"pattern": "sk-"}}), MASK) == "ERROR"
 

@@ -70,7 +70,8 @@ def test_a_reached_budget_cancels_the_run_and_the_next_one_resumes(project, echo
     assert (project.run("run").code, len(echo.requests)) == (0, 30)
 
 
-def test_answers_from_around_a_redeploy_are_not_reused(project, echo):
+@pytest.mark.parametrize("budget", [None, {"calls": 28}])
+def test_answers_from_around_a_redeploy_are_not_reused(project, echo, budget):
     def redeployed_after(calls):
         def answer(request):
             deployed = "new" if sum(each.path == "/" for each in echo.requests) > calls else "old"
@@ -78,13 +79,19 @@ def test_answers_from_around_a_redeploy_are_not_reused(project, echo):
 
         return answer
 
-    project.setup(cases(30), echo.url, http={"version": None, "version_from": {"url": "/version", "path": "version"}})
-    echo.handler = redeployed_after(20)
+    project.setup(
+        cases(30),
+        echo.url,
+        http={"version": None, "version_from": {"url": "/version", "path": "version"}, "budget": budget},
+    )
+    echo.handler = redeployed_after(0.5)
     outcome = project.run("run", "--json")
     assert (outcome.code, outcome.json["status"]) == (5, "RUN_ERROR")
     echo.handler = redeployed_after(1000)
-    assert [project.run("run", "--json").json["cache"]["execution"]["hit"] for _ in range(2)] == [0, 30]
+    assert project.run("run", "--json").json["cache"]["execution"]["hit"] == 0
+    assert [project.run(command).code for command in ("run", "gate")] == [0, 0]
     echo.handler = redeployed_after(0)
+    assert "deployed version has changed" in project.run("gate").err
     outcome = project.run("run", "--json")
     assert (outcome.json["system"]["version"], outcome.json["cache"]["execution"]["hit"]) == ("new", 0)
 
@@ -103,7 +110,7 @@ def test_the_private_server_starts_once_and_its_death_loses_nothing(project, ech
         os.kill(address.pid, signal.SIGKILL)
         release.set()
         outcome = finish(process)
-        assert (outcome.code, "Traceback" in outcome.err) == (5, False)
+        assert (outcome.code, "Traceback" in outcome.err or "ERROR" in outcome.err) == (5, False)
         assert "Starting Nightgate's private Prefect server" in outcome.err
         assert project.run("gate").code == 0
         assert (project.shell("run").code, len(echo.requests)) == (0, 30)

@@ -137,7 +137,7 @@ def test_slices_need_support(tmp_path):
 def test_pairs_need_the_same_id_input_and_reference(tmp_path):
     before = [Case("same", 1, "a"), Case("input", 2, "a"), Case("reference", 3, "a"), Case("gone", 4), Case("x", 5)]
     after = [Case("new", 6), Case("x", 5), Case("reference", 3, "b"), Case("input", 7, "a"), Case("same", 1, "a")]
-    result = assess(stored_run(tmp_path, "ppppp", after), baseline=stored_run(tmp_path, "ffffx", before))
+    result = assess(stored_run(tmp_path, "pxppp", after), baseline=stored_run(tmp_path, "ffffx", before))
     found = result.differences[0]
     assert (counts(found), found.estimate) == ((6, 1, 1, 0), 1)
     assert found.exclusions == {"not_in_both": 2, "case_changed": 2, "no_expected": 1}

@@ -1,11 +1,13 @@
 import errno
 import json
+import os
 import shutil
 import time
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from nightgate.store.project import Store
 from nightgate.store.retention import expired
@@ -37,16 +39,18 @@ def test_a_damaged_or_newer_run_is_an_error_that_names_it(project, echo):
     damaged = project.run("gate")
     assert (damaged.code, str(path) in damaged.err) == (5, True)
     path.unlink()
-    assert project.run("gate").code != 0
+    assert project.run("gate").code == 5
     (folder / "run.json").write_text('{"format": 99}')
     assert "newer Nightgate" in project.run("gate").err
+    assert (project.run("runs").code, "Left out" in project.run("runs").err) == (0, True)
 
 
-def test_on_a_full_disk_writing_names_the_path_and_reading_works(project, echo, monkeypatch):
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
+def test_on_a_full_or_read_only_disk_writing_names_the_path_and_reading_works(project, echo, monkeypatch, number):
     project.setup(cases(20), echo.url).run("run")
 
     def full(path, content):
-        raise OSError(errno.ENOSPC, "No space left on device")
+        raise OSError(number, os.strerror(number))
 
     monkeypatch.setattr(Path, "write_bytes", full)
     failed = project.run("run", "--fresh")

@@ -62,11 +62,18 @@ def test_replicates_are_cached_one_by_one(project, echo):
 
 @pytest.mark.parametrize(
     ("change", "called"),
-    [({"version": "v2"}, 3), ({"body": {"say": "{{input.say}}"}}, 3), ({"method": "PUT"}, 3), ({"timeout_s": 9}, 0)],
+    [
+        ({"version": "v2"}, 3),
+        ({"body": {"say": "{{input.say}}"}}, 3),
+        ({"method": "PUT"}, 3),
+        ({"headers": {"cookie": "variant=b"}}, 3),
+        ({"timeout_s": 9}, 0),
+    ],
 )
 def test_what_the_system_version_covers(project, echo, change, called):
-    project.setup(cases(3), echo.url).run("run")
-    project.setup(cases(3), echo.url, http=change, concurrency={"system": 2})
+    cookie = {"headers": {"cookie": "variant=a"}}
+    project.setup(cases(3), echo.url, http=cookie).run("run")
+    project.setup(cases(3), echo.url, http=cookie | change, concurrency={"system": 2})
     assert calls(project, echo)[0] == called
 
 
@@ -172,3 +179,17 @@ def test_two_runs_at_once_are_both_whole(project, echo):
     for outcome in outcomes:
         assert (outcome.code, outcome.metric("correct")["n_observed"]) == (0, 60)
         assert len(pq.read_table(project.folder / f".nightgate/sample/runs/{outcome.json['run_id']}/executions")) == 60
+
+
+def test_inputs_that_differ_in_the_order_of_their_keys_are_each_called(project, echo):
+    echo.handler = lambda request: {"label": next(iter(request.json))}
+    rows = [{"input": dict.fromkeys(order), "expected": {"label": order[0]}} for order in ("ab", "ba")]
+    found = project.setup(rows, echo.url).run("run", "--json").metric("correct")
+    assert (found["n_passed"], found["n_groups"]) == (2, 1)
+
+
+def test_a_prompt_in_a_hidden_folder_is_part_of_the_version(project):
+    project.setup(cases(20), app="def answer(case):\n    return {'label': open('.prompts/p').read()}\n")
+    for prompt, code in (("yes", 0), ("no", 1)):
+        project.write(".prompts/p", prompt)
+        assert project.run("run").code == code

@@ -7,6 +7,7 @@ from nightgate.assessment.baselines import Baseline, choose_baseline
 from nightgate.config import locate
 from nightgate.errors import UsageError
 from nightgate.files.documents import Document
+from nightgate.store.run import Run
 
 
 def gate_assessment(
@@ -14,11 +15,7 @@ def gate_assessment(
 ) -> Assessment:
     store = locate.store_of(project)
     run = store.get(reference)
-    if project and reference in ("latest", "latest~0"):
-        # Only this needs the evaluators and the dataset's readers.
-        from nightgate.config.changes import refuse_if_changed
-
-        refuse_if_changed(run.manifest, project)
+    _refuse_stale(project, reference, run)
     policy = locate.read_policy(policy_file, run.manifest.measurement) if policy_file else None
     return Assessment(store, run, policy, choose_baseline(store, baseline, policy, of=run.manifest))
 
@@ -29,6 +26,8 @@ def comparison_assessment(
     store = locate.store_of(project)
     run = store.get(candidate)
     policy = locate.read_policy(policy_file, run.manifest.measurement) if policy_file else None
+    if policy and not all(rule.compares for rule in policy.rules):
+        _refuse_stale(project, candidate, run)
     return Assessment(store, run, policy, Baseline(baseline, store.get(baseline)), later_comparison=True)
 
 
@@ -36,3 +35,11 @@ def require_policy(named: Path | str | None, project: Document | None) -> Docume
     if document := locate.find_policy(named, project):
         return document
     raise UsageError("there is no policy to decide", fix="Put release.yaml beside the project file, or give --policy.")
+
+
+def _refuse_stale(project: Document | None, reference: str, run: Run) -> None:
+    if project and reference in ("latest", "latest~0"):
+        # Only this needs the evaluators and the dataset's readers.
+        from nightgate.config.changes import refuse_if_changed
+
+        refuse_if_changed(run, project)

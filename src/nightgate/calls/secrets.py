@@ -79,6 +79,8 @@ class Survey:
         self._credentials.add(text)
         if name.lower() == "cookie":
             self._credentials.update(re.findall(r"=([^;\s]{8,})", text))
+            # A short cookie, such as `variant=b`, chooses what answers, so it stays in the system version.
+            return re.sub(r"(?<==)[^;\s]{8,}", redaction.MASK, text)
         return redaction.MASK
 
 

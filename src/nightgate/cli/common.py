@@ -20,6 +20,13 @@ if TYPE_CHECKING:
     from nightgate.store.project import Store
 
 
+def _filled(context: click.Context, parameter: click.Parameter, given: str | None) -> str | None:
+    """An unset variable in CI gives an empty value, which must not pass for no option at all."""
+    if given is not None and not given.strip() and not context.resilient_parsing:
+        raise UsageError(f"{parameter.opts[0]} is empty", fix="Give it a value, or leave it out.")
+    return given
+
+
 def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     pairs = dict(each.partition("=")[::2] for each in given)
     if len(pairs) < len(given) or not all("=" in each for each in given):
@@ -61,16 +68,18 @@ def report_options(command: Callable[..., Any]) -> Any:
     return markdown_option(junit_option(html_option(content_option(command))))
 
 
-config_option = click.option("--config", "-c", metavar="FILE", help="The project file, if not nightgate.yaml here.")
-policy_option = click.option(
-    "--policy", metavar="FILE", help="The policy, if not release.yaml beside the project file."
+config_option = click.option(
+    "--config", "-c", callback=_filled, metavar="FILE", help="The project file, if not nightgate.yaml here."
 )
-baseline_option = click.option("--baseline", metavar="RUN", help="The run or tag to compare with.")
+policy_option = click.option(
+    "--policy", callback=_filled, metavar="FILE", help="The policy, if not release.yaml beside the project file."
+)
+baseline_option = click.option("--baseline", callback=_filled, metavar="RUN", help="The run or tag to compare with.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 fresh_option = click.option("--fresh", is_flag=True, help="Call the system again, whatever is cached.")
 no_gate_option = click.option("--no-gate", is_flag=True, help="Only measure, and decide no policy.")
 version_option = click.option(
-    "--system-version", metavar="V", help="The version under test, in place of the declared one."
+    "--system-version", callback=_filled, metavar="V", help="The version under test, in place of the declared one."
 )
 var_option = click.option(
     "--var", "variables", metavar="NAME=VALUE", multiple=True, callback=_pairs, help="Fill one of the project's vars."

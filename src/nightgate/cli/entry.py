@@ -26,7 +26,7 @@ from nightgate.cli import (
     sharing,
     starting,
 )
-from nightgate.cli.common import note
+from nightgate.cli.common import note, say_json
 from nightgate.errors import NightgateError
 from nightgate.redaction import scrub
 
@@ -71,6 +71,8 @@ class _WithoutPandas:
 def main() -> NoReturn:
     # Imports make many objects that all stay. Collecting less often saves a fifth of start-up.
     gc.set_threshold(200_000, 20, 20)
+    os.environ["DO_NOT_TRACK"] = "1"
+    logging.raiseExceptions = False  # or Prefect prints each batch of log lines that a dead server did not take
     sys.meta_path.insert(0, _WithoutPandas())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
@@ -86,21 +88,29 @@ def run_command(arguments: list[str]) -> int:
     """Every path here is deliberate: Python's own exit code for a crash, 1, would read as FAIL."""
     try:
         return int(nightgate.main(arguments, prog_name="nightgate", standalone_mode=False) or 0)
-    except click.ClickException as error:
-        error.show()
-        return 2
-    except (click.Abort, KeyboardInterrupt):
-        note("Interrupted.")
     except SystemExit as request:
         # Shell completion ends this way, and so does click when standard output is closed.
         return 0 if request.code == 0 and "_NIGHTGATE_COMPLETE" in os.environ else 5
-    except NightgateError as error:
-        note(scrub("\n".join(filter(None, [f"Error: {error}", error.detail]))))
-        return error.exit_code
     except BaseException as error:
-        note(scrub(f"Error: Nightgate failed with {type(error).__name__}: {error}"))
-        note(scrub(traceback.format_exc()) if os.environ.get("NIGHTGATE_DEBUG") else "NIGHTGATE_DEBUG=1 shows where.")
-    return 5
+        message, code = _report(error)
+    if "--json" in arguments:
+        with contextlib.suppress(OSError):
+            say_json({"schema": 1, "error": message, "exit_code": code})
+    return code
+
+
+def _report(error: BaseException) -> tuple[str, int]:
+    """Tell the user, and give the message and the exit code."""
+    if isinstance(error, click.ClickException):
+        error.show()
+        return scrub(error.format_message()), 2
+    if isinstance(error, click.Abort | KeyboardInterrupt):
+        error = NightgateError("interrupted")
+    elif not isinstance(error, NightgateError):
+        where = traceback.format_exc() if os.environ.get("NIGHTGATE_DEBUG") else "NIGHTGATE_DEBUG=1 shows where."
+        error = NightgateError(f"Nightgate failed with {type(error).__name__}: {error}", detail=where)
+    note(scrub("\n".join(filter(None, [f"Error: {error}", error.detail]))))
+    return scrub(str(error)), error.exit_code
 
 
 def _exit(code: int) -> NoReturn:

@@ -59,9 +59,8 @@ def runs(limit: int, config: str | None, as_json: bool) -> None:
 
     store = store_of(find_project(config))
     tags = store.tags()
-    listed = [
-        _listing(run, [tag for tag in tags if tags[tag] == run.id]) for run in islice(store.runs(), limit or None)
-    ]
+    readable = islice(store.runs(on_damage=lambda error: common.note(f"Left out: {error.message}")), limit or None)
+    listed = [_listing(run, [tag for tag in tags if tags[tag] == run.id]) for run in readable]
     if as_json:
         common.say_json({"schema": 1, "project": store.project, "runs": listed})
     elif listed:

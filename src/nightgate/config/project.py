@@ -11,9 +11,9 @@ from nightgate.evaluators.base import Evaluator
 from nightgate.files.datasets import DatasetSettings
 from nightgate.records.declared import Declared
 from nightgate.records.manifest import Measurement
-from nightgate.settings import Name, Period, Settings, Text
+from nightgate.settings import Format, Name, Period, Settings, Text, Whole
 
-InFlight = Annotated[int, Field(ge=1, le=4096)]
+InFlight = Annotated[Whole, Field(ge=1, le=4096)]
 Egress = Literal[
     "raw_inputs", "raw_outputs", "judge_rationales", "artifacts", "error_detail", "system_config", "label_notes"
 ]
@@ -41,19 +41,19 @@ class Variable(Settings):
 class Project(Settings):
     """A system, the cases to send through it, and how to judge and measure its outputs."""
 
-    version: Literal[1] = 1
+    version: Format = 1
     project: Name
     dataset: DatasetSettings | None
     system: SystemSettings
     evaluators: list[Evaluator]
-    replicates: Annotated[int, Field(ge=1, le=1000)] = 1
+    replicates: Annotated[Whole, Field(ge=1, le=1000)] = 1
     """Calls for each case."""
     concurrency: Concurrency = Field(default_factory=Concurrency)
     cache: CacheSettings = Field(default_factory=CacheSettings)
     metrics: list[Declared] = Field(default_factory=list)
     slices: list[Text] = Field(default_factory=list)
     """Keys such as `metadata.language`. Each metric is repeated for each of their values."""
-    min_slice_support: Annotated[int, Field(ge=1)] = 30
+    min_slice_support: Annotated[Whole, Field(ge=1)] = 30
     """The fewest cases that make a slice."""
     vars: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")], Variable | None] = Field(
         default_factory=dict

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from nightgate.settings import Fraction, Name, Number, Settings, Text
+from nightgate.settings import Format, Fraction, Name, Number, Settings, Text, Whole
 
 COMPARISONS = ("superiority", "non_inferiority", "equivalence")
 _NEEDS = {"observed_count": "max_failures", "non_inferiority": "margin", "equivalence": "margin"}
@@ -34,14 +34,14 @@ class Rule(Settings):
     """The whole interval must be at or above this."""
     max: Number | None = None
     """The whole interval must be at or below this."""
-    max_failures: Annotated[int, Field(ge=0)] | None = None
+    max_failures: Annotated[Whole, Field(ge=0)] | None = None
     margin: Annotated[Number, Field(gt=0)] | None = None
     """How large a difference from the baseline may be."""
     direction: Literal["min", "max"] | None = None
     """`max` where lower is better. Errors, latency, tokens and cost have it by default."""
     scope: Text | None = None
     """One slice, as `slice/metadata.<key>=<value>`."""
-    min_support: Annotated[int, Field(ge=0)] = 0
+    min_support: Annotated[Whole, Field(ge=0)] = 0
     """The fewest observed cases to decide on."""
     max_missing_fraction: Fraction | None = None
     max_excluded_fraction: Fraction = 0.5
@@ -67,7 +67,7 @@ class Rule(Settings):
 class Policy(Settings):
     """What a release must show."""
 
-    version: Literal[1] = 1
+    version: Format = 1
     confidence_level: Annotated[Number, Field(ge=0.5, le=0.9999)] = 0.95
     block_on: list[Unpassed] | None = None
     """By default every state but PASS, less those under `warn_on`."""

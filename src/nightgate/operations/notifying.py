@@ -16,7 +16,7 @@ from nightgate.config.setup import Setup
 from nightgate.errors import UsageError
 from nightgate.records.states import BLOCKED, REFUSED
 from nightgate.redaction import remember
-from nightgate.tasks.session import _read_block
+from nightgate.server.connection import read_block
 
 _STATES: Final[dict[Alarm, list[str]]] = {
     "blocked": [BLOCKED],
@@ -35,7 +35,7 @@ _AS_TEXT = "replace('&', '&amp;') | replace('<', '&lt;') | replace('>', '&gt;')"
 def webhook_url(setup: Setup) -> str | None:
     if not setup.project.notify:
         return None
-    context = CallContext(setup.root, 1, read_block=_read_block)
+    context = CallContext(setup.root, 1, read_block=read_block)
     url = asyncio.run(expand(setup.project.notify.webhook, context))
     if urlsplit(url).scheme not in ("http", "https"):
         raise UsageError("notify.webhook is not an http:// or https:// URL")

@@ -51,6 +51,7 @@ class Origin(Record):
     system: str
     sources: dict[str, str] = {}
     system_version: str | None = None
+    deployed_version: str | None = None
     vars: dict[str, str] = {}
 
 

@@ -27,7 +27,7 @@ _WITHHELD = {
     "ppi_not_verified": "The labels that correct {metric} come from a sample that the workspace did not draw.",
     "no_baseline": "No run has the tag '{baseline}' yet. Set it with `nightgate tag RUN {baseline}`.",
     "interval_unavailable": "These cases give no interval for {metric}.",
-    "interval_unbounded": "The interval is open on the side that the rule needs: too few cases, or too many missing or timed out.",
+    "interval_unbounded": "The side that the rule needs is open: too few cases, or too many missing or timed out.",
 }
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from nightgate.errors import NightgateError
+from nightgate.errors import NightgateError, UsageError
 from nightgate.redaction import remember, scrub
 from nightgate.server import private
 from nightgate.server.manners import quiet, untracked
 
 # Prefect would otherwise try a dead server for a minute, on each request.
-_CLIENT_RETRIES = 2
+_CLIENT_RETRIES, _PRIVATE_RETRIES = 2, 1
 
 
 class Server(NamedTuple):
@@ -74,10 +74,24 @@ def _pointed(announce: Callable[[str], None]) -> Iterator[Server]:
             settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED: False,
             settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
         }
-    with settings.temporary_settings(updates, {settings.PREFECT_CLIENT_MAX_RETRIES: _CLIENT_RETRIES}):
+    retries = _PRIVATE_RETRIES if server.password else _CLIENT_RETRIES
+    with settings.temporary_settings(updates, {settings.PREFECT_CLIENT_MAX_RETRIES: retries}):
         if not server.password:
             _check_reachable(server)
         yield server
+
+
+def read_block(name: str) -> str:
+    """The value of a Prefect Secret block."""
+    with connected():
+        from prefect.blocks.system import Secret
+
+        try:
+            return str(Secret.load(name, _sync=True).get())  # type: ignore[call-arg,union-attr]
+        except ValueError:
+            raise UsageError(
+                f"the Prefect Secret block '{name}' does not exist", fix="Create it in Prefect's UI."
+            ) from None
 
 
 def _check_reachable(server: Server) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -37,17 +37,21 @@ class Store:
         """Mark the store with its format, before anything is written to it."""
         content = self.files.read("store.json")
         stamp = json.dumps({"format": FORMAT}).encode()
-        if content is None:
+        if not content:
             self.files.write(".gitignore", b"*\n")
             self.files.write("store.json", stamp)
         elif content != stamp:
             raise StoreError(f"{self.files.locate('store.json')} names another format", fix="Upgrade Nightgate.")
 
-    def runs(self) -> Iterator[Run]:
-        """Newest first."""
+    def runs(self, on_damage: Callable[[StoreError], None] | None = None) -> Iterator[Run]:
+        """Newest first. A damaged run is skipped only for a caller that is told of it."""
         for run_id in sorted(self.files.names("runs"), reverse=True):
-            if run := Run.read(self.files, run_id):
-                yield run
+            try:
+                yield from filter(None, [Run.read(self.files, run_id)])
+            except StoreError as error:
+                if not on_damage:
+                    raise
+                on_damage(error)
 
     def find(self, reference: str) -> Run | None:
         """The run with this id, unique prefix or suffix, tag or `latest~N`."""

@@ -95,7 +95,13 @@ class Run:
             raise _damaged(self.files, name) from None
 
     def part(self, number: int, with_content: bool = True) -> Part:
-        return Part(*(self.read_table(title, number, with_content) for title in Part._fields))
+        part = Part(*(self.read_table(title, number, with_content) for title in Part._fields))
+        if self.manifest.complete and len(part.cases) and part.cases["look"][0].as_py() <= self.manifest.last_look:
+            for title in ("executions", "judgments") if self.manifest.measurement.criteria else ("executions",):
+                name = self.name(f"{title}/{number:04}.parquet")
+                if not len(getattr(part, title)) and self.files.read(name) is None:
+                    raise _damaged(self.files, name)
+        return part
 
     def parts(self, with_content: bool = True) -> Iterator[Part]:
         return (self.part(number, with_content) for number in range(self.manifest.n_parts))

@@ -57,6 +57,11 @@ class Worksheet:
             self._append(f"{jsontext.dump(row)}\n".encode())
         self._made.append(row)
 
+    def forget(self) -> None:
+        """Give up the rows made here, so that neither this run nor a later one counts them."""
+        self._made.clear()
+        self._discard_journal()
+
     def save(self, places: pa.Table) -> Saved:
         """Store a row for each key that has one. `places` says, key by key, where it belongs in the run."""
         made = table_of(self._made, self._ledger.row_schema)

@@ -59,9 +59,12 @@ class Pool:
             self._spawn()
             reply = await self._loaded
             if reply.problem:
+                fix = "Check the name, and that importing its module neither fails, exits nor starts a program."
+                if "No module named 'oloproof'" in (reply.detail or ""):
+                    fix = "Nightgate lacks Oloproof's Python API. Remove its import and its decorators."
                 raise UsageError(
                     f"loading '{name_of(self._target)}' {reply.problem}",
-                    fix="Check the name, and that importing its module neither fails, exits nor starts a program.",
+                    fix=fix,
                     detail=reply.detail,
                 )
             self._report_sources()

@@ -11,7 +11,7 @@ from typing import Any
 
 import nightgate
 from nightgate.calls.workers import frames
-from nightgate.fingerprints import fingerprint, is_source
+from nightgate.fingerprints import fingerprint, is_tool_folder
 
 _LISTS_TO_IMPORT = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "importlib_", "pkg_resources")
 _INSTALLED = ("/site-packages/", "/dist-packages/")
@@ -79,7 +79,7 @@ class Watch:
                 return None
         parts = os.path.relpath(full, self._root).split("/")
         folders = parts if is_folder else parts[:-1]
-        if all(part in (".", "..") or is_source(part) for part in folders):
+        if all(part in (".", "..") or not is_tool_folder(part) for part in folders):
             return "/".join(parts)
         return None
 

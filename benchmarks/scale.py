@@ -1,0 +1,109 @@
+"""Nightgate alone, at its limits. Usage: scale.py [NAME...], from start, million, outputs, slow, history, aggregate."""
+
+import json
+import os
+import random
+import shutil
+import sys
+from statistics import median
+
+import yaml
+from harness import HERE, NIGHTGATE, print_row, scratch, serving, timed, write_project
+
+from nightgate.records.manifest import run_id_at
+
+
+def report(title, timing):
+    print_row(title, f"{timing.seconds:.2f} s", f"{timing.megabytes:.0f} MB")
+    return timing
+
+
+def nightgate(folder, *arguments, codes=(0,)):
+    return timed([NIGHTGATE, *arguments], folder, codes)
+
+
+def edit(folder, **settings):
+    path = folder / "oloproof.yaml"
+    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | settings))
+
+
+def start(folder, url):
+    write_project(folder, 20, f"{url}/0")
+    report("`--help`", sorted(nightgate(folder, "--help") for _ in range(5))[2])
+    warm = median(nightgate(folder, "run", "--fresh").seconds for _ in range(3))
+    for title, is_first in (("The first start of the server", True), ("A later start", False)):
+        nightgate(folder, "server", "stop")
+        if is_first:
+            shutil.rmtree(os.environ["NIGHTGATE_SERVER_HOME"])
+        print_row(title, f"{nightgate(folder, 'run', '--fresh').seconds - warm:.2f} s more", "")
+
+
+def million(folder, url):
+    for n_cases in (100_000, 1_000_000):
+        write_project(folder, n_cases, in_flight=8)
+        report(f"{n_cases:,} cases through a callable", nightgate(folder, "run"))
+        for command in (["run"], ["gate"], ["compare", "latest", "latest~1"], ["inspect", "--failures"], ["plan"]):
+            report(f"then `{command[0]}`", nightgate(folder, *command))
+
+
+def outputs(folder, url):
+    for n_cases in (2000, 20_000):
+        write_project(folder, n_cases, in_flight=8)
+        (folder / "app.py").write_text(
+            "import os\n\ndef answer(case):\n    return {'text': os.urandom(10_000).hex()}\n"
+        )
+        report(f"{n_cases:,} outputs of 20 kB", nightgate(folder, "run", codes=(1,)))
+
+
+def slow(folder, url):
+    write_project(folder, 20, f"{url}/0")
+    start_up = nightgate(folder, "run").seconds
+    write_project(folder, 20_000, f"{url}/200/5000", in_flight=256)
+    seconds = report("20,000 cases at 200 ms, 1% at 5 s, 256 in flight", nightgate(folder, "run")).seconds
+    slots = [0.0] * 256
+    for number in range(20_000):
+        slots[slots.index(min(slots))] += 5 if number % 100 == 0 else 0.2
+    print_row("less start-up, against an ideal pool", f"{seconds - start_up:.2f} s against {max(slots):.2f} s", "")
+
+
+def history(folder, url):
+    """One run's files, and the cache's, copied as a thousand fresh nightly runs would leave them."""
+    write_project(folder, 1000, f"{url}/0")
+    nightgate(folder, "run")
+    (run,) = folder.glob(".nightgate/*/runs/*")
+    segments = list(folder.glob(".nightgate/*/cache/executions/*/*"))
+    for night in range(1, 1000):
+        copy = shutil.copytree(run, run.with_name(run_id_at(run.stat().st_mtime - 86400 * night, night)))
+        for name in ("run.json", "result.json"):
+            (copy / name).write_text((run / name).read_text().replace(run.name, copy.name))
+        for path in segments:
+            stamp = path.name.split("-")[2]
+            shutil.copy(path, path.with_name(path.name.replace(stamp, str(int(stamp) - night * 86400 * 10**6))))
+    with (folder / "data/messages.jsonl").open("a") as file:
+        print(json.dumps({"input": {"message": "Hello"}, "expected": {"intent": "other"}}), file=file)
+    for command in (["runs"], ["inspect"], ["run"], ["prune", "--older-than", "30d"]):
+        report(f"`{command[0]}` with 1,000 stored runs", nightgate(folder, *command))
+
+
+def aggregate(folder, url):
+    write_project(folder, 0, in_flight=8)
+    chance = random.Random(1)
+    with (folder / "data/messages.jsonl").open("w") as file:
+        for number in range(1_000_000):
+            row = {"input": number, "expected": chance.randrange(2), "metadata": {"shard": number % 50}}
+            print(json.dumps(row), file=file)
+    (folder / "app.py").write_text("def answer(number):\n    return number % 97 / 96\n")
+    near = [{"type": "numeric_match", "criterion": f"near_{n}", "tolerance": n / 10} for n in range(1, 6)]
+    whole = {"type": "predictive_absolute_error", "field": None, "expected_field": None}
+    errors = [whole | {"criterion": f"error_{n}", "target_range": [0, n]} for n in range(1, 6)]
+    edit(folder, evaluators=near + errors, slices=["metadata.shard"])
+    (folder / "release.yaml").write_text("rules: [{id: floor, metric: near_5, min: 0.4}]")
+    nightgate(folder, "run")
+    report("`gate` on a million cases, 10 metrics and 50 slices", nightgate(folder, "gate"))
+
+
+if __name__ == "__main__":
+    with scratch() as scratch_folder, serving(HERE / "service.py") as service_url:
+        for benchmark in (start, million, outputs, slow, history, aggregate):
+            if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                benchmark(scratch_folder / "project", service_url)
