@@ -50,6 +50,15 @@ def test_hostile_text_is_inert_in_csv_and_exact_in_json_lines(hostile):
     assert [json.loads(line)["case_id"] for line in lines] == HOSTILE
 
 
+def test_content_in_csv_has_no_control_character_and_no_column_is_lost(project):
+    rows = [{"case_id": "a", "criterion": name, "passed": True, "output": "\x9b2J\u202e"} for name in ("x", "x.reason")]
+    project.write("scores.jsonl", rows)
+    project.run("import", "scores.jsonl")
+    (row,) = csv.DictReader(io.StringIO(project.run("export").out))
+    assert row["output"] == r'"\u009b2J\u202e"'
+    assert list(row)[-4:] == ["x", "x.reason", "criterion.x.reason", "criterion.x.reason.reason"]
+
+
 def test_a_file_name_that_names_no_format_is_refused(shop, tmp_path):
     refused = shop.run("export", "--output", tmp_path / "cases.xlsx")
     assert (refused.code, "--format" in refused.err) == (2, True)

@@ -24,14 +24,6 @@ class CaseRecord:
     judgments: list[dict[str, Any]]
     outcome: Outcome
 
-    @property
-    def label(self) -> str:
-        """The outcome, but a case is not said to have passed where nothing could have failed it."""
-        judged = [each for each in self.judgments if each["status"] == "OK"]
-        if self.outcome != "passed" or any(each["score"] is None for each in judged):
-            return self.outcome
-        return "scored" if judged else "excluded"
-
     def document(self) -> dict[str, Any]:
         """JSON data, in which an absent reference stays absent."""
         calls = [
@@ -55,11 +47,8 @@ def outcomes(part: Part, manifest: Manifest) -> dict[str, Outcome]:
     rates = pa.array([criterion.name for criterion in measurement.criteria if criterion.kind == "rate"], pa.string())
     calls, judgments = part.executions, part.judgments
 
-    def having(rows: pa.Table, condition: pa.ChunkedArray) -> set[str]:
-        return set(rows["case_id"].filter(condition).to_pylist())
-
-    failed = having(judgments, pc.and_(pc.invert(judgments["passed"]), pc.is_in(judgments["criterion"], rates)))
-    errored = having(calls, pc.not_equal(calls["status"], "OK")) | having(
+    failed = _having(judgments, pc.and_(pc.invert(judgments["passed"]), pc.is_in(judgments["criterion"], rates)))
+    errored = _having(calls, pc.not_equal(calls["status"], "OK")) | _having(
         judgments, pc.equal(judgments["status"], "ERROR")
     )
     tally = pc.value_counts(judgments["case_id"])
@@ -77,12 +66,27 @@ def outcomes(part: Part, manifest: Manifest) -> dict[str, Outcome]:
     return {case_id: outcome(case_id, look) for case_id, look in looks}
 
 
+def labels(part: Part, manifest: Manifest) -> dict[str, str]:
+    """The outcomes, but a case is not said to have passed where nothing could have failed it."""
+    judgments = part.judgments
+    is_judged = pc.equal(judgments["status"], "OK")
+    judged, tested = _having(judgments, is_judged), _having(judgments, pc.and_(is_judged, judgments["score"].is_null()))
+    return {
+        case_id: outcome if outcome != "passed" or case_id in tested else "scored" if case_id in judged else "excluded"
+        for case_id, outcome in outcomes(part, manifest).items()
+    }
+
+
 def case_records(part: Part, manifest: Manifest, wanted: Collection[str] | None = None) -> Iterator[CaseRecord]:
     found = outcomes(part, manifest)
     ids = pa.array(list(found if wanted is None else wanted), pa.string())
     executions, judgments = _by_case(part.executions, ids), _by_case(part.judgments, ids)
     for case in part.cases.filter(pc.is_in(part.cases["id"], ids)).to_pylist():
         yield CaseRecord(case, executions[case["id"]], judgments[case["id"]], found[case["id"]])
+
+
+def _having(rows: pa.Table, condition: pa.ChunkedArray) -> set[str]:
+    return set(rows["case_id"].filter(condition).to_pylist())
 
 
 def _by_case(rows: pa.Table, ids: pa.Array) -> dict[str, list[dict[str, Any]]]:

@@ -2,22 +2,25 @@
 
 import csv
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Any, TextIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nightgate.metrics.definitions import Definition
 from nightgate.metrics.evidence import Evidence
 from nightgate.metrics.values import read
-from nightgate.records.manifest import Measurement
-from nightgate.records.tables import CASES, table_of
+from nightgate.records.manifest import Manifest
+from nightgate.records.tables import CASES, Part
 from nightgate.reports import spreadsheet
-from nightgate.reports.cases import CaseRecord, case_records
-from nightgate.reports.text import plain_lines
+from nightgate.reports.cases import labels
+from nightgate.reports.text import plain_json, plain_lines
 from nightgate.store.run import Run
 
+_BATCH = 1000
 _OF_CASE = ("group_id", "input", "expected", "metadata")
 _JSON = ("input", "expected", "metadata", "output", "artifacts")
 _COLUMNS = {
@@ -34,11 +37,13 @@ _COLUMNS = {
 
 def case_table(run: Run) -> pa.Table:
     """In the suite's order. Content is JSON text. Each criterion has a value, null unless observed, and a reason."""
-    measurement, columns = run.manifest.measurement, dict(_COLUMNS)
-    names = [f"criterion.{each.name}" if each.name in columns else each.name for each in measurement.criteria]
-    schema = pa.schema(columns | {f"{name}.reason": pa.string() for name in names})
-    rows = ([[*_row(each, measurement)] for each in case_records(part, run.manifest)] for part in run.parts())
-    table = pa.concat_tables(table_of(each, schema) for each in rows)
+    measurement = run.manifest.measurement
+    names = [
+        f"criterion.{each.name}" if each.name in _COLUMNS or each.name.endswith(".reason") else each.name
+        for each in measurement.criteria
+    ]
+    schema = pa.schema(_COLUMNS | {f"{name}.reason": pa.string() for name in names})
+    table = pa.concat_tables(pa.table([*_columns(part, run.manifest)], schema=schema) for part in run.parts())
     evidence = Evidence(run.manifest, run.parts(with_content=False))
     for name, criterion in zip(names, measurement.criteria, strict=True):
         values = read(evidence, Definition(criterion.name, criterion.kind, criterion.range, (criterion,)))
@@ -48,17 +53,22 @@ def case_table(run: Run) -> pa.Table:
 
 
 def write_csv(table: pa.Table, file: TextIO) -> None:
-    def cell(name: str, value: Any) -> Any:
-        return spreadsheet.cell(plain_lines(value)) if isinstance(value, str) and name not in _JSON else value
+    def text(value: str) -> str:
+        return spreadsheet.cell(plain_lines(value))
+
+    def cells(name: str, column: pa.Array) -> list[Any]:
+        values, safe = column.to_pylist(), plain_json if name in _JSON else text
+        return values if pa.types.is_floating(column.type) else [each and safe(each) for each in values]
 
     writer = csv.writer(file)
-    writer.writerow(cell("", name) for name in table.column_names)
-    writer.writerows([cell(*each) for each in row.items()] for row in _rows(table))
+    writer.writerow(map(text, table.column_names))
+    for batch in table.to_batches(_BATCH):
+        writer.writerows(zip(*map(cells, table.column_names, batch.columns), strict=True))
 
 
 def write_jsonl(table: pa.Table, file: TextIO) -> None:
     """Content becomes JSON values again. An absent one has no key, since null is a value."""
-    for row in _rows(table):
+    for row in (row for batch in table.to_batches(_BATCH) for row in batch.to_pylist()):
         for name in _JSON:
             if row[name] is None:
                 del row[name]
@@ -67,26 +77,35 @@ def write_jsonl(table: pa.Table, file: TextIO) -> None:
         file.write(f"{json.dumps(row)}\n")
 
 
-def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
-    return (row for batch in table.to_batches(1000) for row in batch.to_pylist())
+def _columns(part: Part, manifest: Manifest) -> Iterator[Any]:
+    outcomes, measurement = labels(part, manifest), manifest.measurement
 
+    def by_case(rows: pa.Table, values: Any, merge: Callable[[list[Any]], Any]) -> list[Any]:
+        """None for a case that has no value."""
+        found, given = defaultdict(list), values.is_valid()
+        for case_id, value in zip(*(each.filter(given).to_pylist() for each in (rows["case_id"], values)), strict=True):
+            found[case_id].append(value)
+        return [merge(found[case_id]) if case_id in found else None for case_id in outcomes]
 
-def _row(record: CaseRecord, measurement: Measurement) -> Iterator[Any]:
-    calls, replicates = sorted(record.executions, key=lambda call: call["replicate"]), measurement.replicates
-    yield from (record.case["id"], record.label, *(record.case[name] for name in _OF_CASE))
-    for name in ("output", "artifacts"):
-        texts = [call[name] for call in calls]
-        yield None if not any(texts) else texts[0] if replicates == 1 else f"[{','.join(t or 'null' for t in texts)}]"
-    yield _explanation(calls, "error", "detail")
-    latencies, costs = ([call[name] for call in calls if call[name] is not None] for name in ("latency_ms", "cost_usd"))
-    yield round(fmean(latencies), 3) if latencies else None
-    yield sum(costs) if costs else None
-    for criterion in measurement.criteria:
-        yield _explanation(
-            [each for each in record.judgments if each["criterion"] == criterion.name], "cause", "reason"
+    def explanations(rows: pa.Table, first: str, second: str) -> list[str | None]:
+        both = pc.binary_join_element_wise(rows[first], rows[second], ": ")
+        said = pc.coalesce(both, rows[first], rows[second])
+        return by_case(rows, said, lambda texts: "; ".join(dict.fromkeys(filter(None, texts))) or None)
+
+    def listed(texts: list[str]) -> str | None:
+        return f"[{','.join(each or 'null' for each in texts)}]" if any(texts) else None
+
+    calls = part.executions.sort_by("replicate")
+    yield from (part.cases["id"], list(outcomes.values()), *(part.cases[name] for name in _OF_CASE))
+    for column in (calls["output"], calls["artifacts"]):
+        yield (
+            by_case(calls, column.fill_null(""), listed)
+            if measurement.replicates > 1
+            else by_case(calls, column, "".join)
         )
-
-
-def _explanation(rows: list[dict[str, Any]], *names: str) -> str | None:
-    said = (": ".join(filter(None, map(row.get, names))) for row in rows)
-    return "; ".join(dict.fromkeys(filter(None, said))) or None
+    yield explanations(calls, "error", "detail")
+    yield by_case(calls, calls["latency_ms"], lambda latencies: round(fmean(latencies), 3))
+    yield by_case(calls, calls["cost_usd"], sum)
+    for criterion in measurement.criteria:
+        own = part.judgments.filter(pc.equal(part.judgments["criterion"], criterion.name))
+        yield explanations(own, "cause", "reason")

@@ -9,14 +9,14 @@ from typing import Any
 from nightgate import jsontext
 from nightgate.metrics.evidence import Evidence
 from nightgate.metrics.pairing import Pairing
-from nightgate.reports.cases import CaseRecord, case_records, outcomes
+from nightgate.reports.cases import CaseRecord, case_records, labels
 from nightgate.reports.inspection import verdict
 from nightgate.reports.text import excerpt
 from nightgate.store.run import Run
 
 MOST_CASES, MOST_BYTES = 20_000, 14_000_000
 _SHORTEST_CUT, _LONGEST_CUT = 2000, 20_000
-_FIRST_TO_LAST = ("worse", "failed", "error", "unfinished", "better", "passed", "not_run")
+_FIRST_TO_LAST = ("worse", "failed", "error", "unfinished", "better", "passed", "scored", "excluded", "not_run")
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,13 @@ class Listing:
 
 def list_cases(run: Run, baseline: Run | None, with_content: bool) -> Listing:
     changes = _changes(run, baseline) if baseline else {}
+    outcomes, positions = {}, []
+    for part in run.parts(with_content=False):
+        outcomes |= labels(part, run.manifest)
+        positions += part.cases["position"].to_pylist()
     ranked = [
         (min(map(_FIRST_TO_LAST.index, (outcome, changes.get(case_id, outcome)))), position, case_id)
-        for part in run.parts(with_content=False)
-        for position, (case_id, outcome) in zip(
-            part.cases["position"].to_pylist(), outcomes(part, run.manifest).items(), strict=True
-        )
+        for position, (case_id, outcome) in zip(positions, outcomes.items(), strict=True)
     ]
     chosen = heapq.nsmallest(MOST_CASES, ranked)
     wanted = {case_id for *_, case_id in chosen}
@@ -47,7 +48,7 @@ def list_cases(run: Run, baseline: Run | None, with_content: bool) -> Listing:
     for record in _records(run, wanted, with_content):
         row = {
             **_texts(record.case, ("id", "input", "expected", "metadata"), longest),
-            "outcome": record.label,
+            "outcome": outcomes[record.case["id"]],
             "change": changes.get(record.case["id"]),
             "calls": _calls(record, longest),
             "before": before.pop(_identity(record), None),

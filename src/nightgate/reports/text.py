@@ -14,7 +14,12 @@ def plain(text: str) -> str:
 
 
 def plain_lines(text: str) -> str:
-    return "\n".join(map(plain, text.split("\n")))
+    return text if text.isprintable() else "\n".join(map(plain, text.split("\n")))
+
+
+def plain_json(text: str) -> str:
+    """The same value, from compact JSON text."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def excerpt(text: str, length: int) -> str:
