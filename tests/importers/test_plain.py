@@ -58,6 +58,25 @@ def test_two_files_are_decided_like_a_comparison(project, monkeypatch):
     assert project.run("import", "new.jsonl").code == 0
 
 
+def test_two_files_with_no_single_pair_are_not_passed_undecided(project):
+    for name in ("old.csv", "new.csv"):
+        project.write(name, f"{HEADER},system\na,correct,0,one\na,correct,0,two")
+    refused = project.run("import", "old.csv", "new.csv")
+    assert (refused.code, "4 systems" in refused.err) == (2, True)
+    assert project.run("import", "old.csv", "new.csv", "--no-gate").code == 0
+
+
+def test_the_report_shows_the_decision_of_the_import(project):
+    project.policy({"id": "floor", "metric": "correct", "min": 0.7})
+    assert imported(project, verdicts(1, 19), "--policy", "release.yaml", name="scores.jsonl").code == 1
+    assert "BLOCK (exit 1)" in project.run("report").err
+
+
+def test_a_word_for_no_error_is_no_error(project):
+    rows = (f"{word},correct,false,{word}" for word in ("no", "None", "null", "N/A", "0.0", "boom"))
+    assert counts(imported(project, "\n".join([f"{HEADER},error", *rows]))) == (5, 1, 0)
+
+
 def test_errored_empty_and_absent_rows_are_missing(project):
     text = f"{HEADER},error\na,correct,yes,\nb,correct,false,timeout\nc,correct,,\nd,polite,PASS,\na,polite,0,"
     outcome = imported(project, text)

@@ -39,7 +39,7 @@ def import_(
     from nightgate.assessment.baselines import Baseline, choose_baseline
     from nightgate.config import locate
     from nightgate.importers.formats import read_scores
-    from nightgate.importers.storing import measurements, store_run
+    from nightgate.importers.storing import measurements, store_evidence
     from nightgate.metrics.pairing import shared_definitions
     from nightgate.redaction import remember_environment
     from nightgate.reports.terminal import describe, summary
@@ -49,9 +49,9 @@ def import_(
     store, bounds = locate.store_of(project), dict(map(_range, ranges))
     systems = [scores for file in files for scores in read_scores(file, form)]
     measured, comparing = measurements(systems, bounds), len(files) == len(systems) == 2
-    if policy and len(systems) > 1 and not comparing:
-        fix = "Import them with no policy, then use `nightgate gate` or `nightgate compare`."
-        raise UsageError(f"there are {len(systems)} systems here, and a policy decides one", fix=fix)
+    if len(systems) > 1 and not comparing and (policy or (len(files) == 2 and not no_gate)):
+        fix = "Import them with --no-gate, then use `nightgate gate` or `nightgate compare`."
+        raise UsageError(f"there are {len(systems)} systems here, so it is unclear which to decide", fix=fix)
     # A project's own policy is about the project's own system.
     document = locate.find_policy(policy, None) if policy or (comparing and not project and not no_gate) else None
     rules = locate.read_policy(document, measured[-1]) if document else None
@@ -60,14 +60,15 @@ def import_(
         if not (rules or no_gate):
             locate.refuse_ungated_ci()
     baseline = None if comparing else choose_baseline(store, None, rules)
-    runs = [store_run(store, *each) for each in zip(systems, measured, strict=True)]
-    for scores, run in zip(systems, runs, strict=True):
+    runs = [store_evidence(store, *each) for each in zip(systems, measured, strict=True)]
+    baseline = Baseline(runs[0].id, runs[0]) if comparing else baseline
+    results = [Assessment(store, run).result() for run in runs[:-1]]
+    results.append(Assessment(store, runs[-1], rules, baseline, later_comparison=True).result())
+    for scores, run, result in zip(systems, runs, results, strict=True):
+        run.finish(result)
         common.note(f"Imported {describe(run.manifest.system)} from {scores.file} as {run.id}")
     if comparing or len(runs) == 1:
-        baseline = Baseline(runs[0].id, runs[0]) if comparing else baseline
-        result = Assessment(store, runs[-1], rules, baseline, later_comparison=True).result()
-        return common.show_result(result, as_json, comparing)
-    results = list(filter(None, (run.result() for run in runs)))
+        return common.show_result(results[-1], as_json, comparing)
     if as_json:
         common.say_json({"schema": 1, "runs": [result.document() for result in results]})
     else:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Final
 from unicodedata import normalize
@@ -24,6 +25,8 @@ from nightgate.jsontext import ABSENT
 from nightgate.records.rows import Case
 
 REQUIRED: Final = ("case_id", "criterion")
+_FORM: Final = "Give case_id, criterion, and passed or score."
+_PARTS: Final = ("input", "expected", "output", "metadata")
 _KNOWN: Final = frozenset(
     {*REQUIRED, "passed", "score", "min", "max", "error", "status", "reason", "replicate", "group_id", "system"}
     | {"input", "expected", "output"}
@@ -32,31 +35,43 @@ _VERDICTS: Final = dict.fromkeys(("true", "1", "1.0", "yes", "pass", "passed"), 
     ("false", "0", "0.0", "no", "fail", "failed"), False
 )
 _AMBIGUOUS = re.compile(r"_|[1-9][0-9]*,[0-9]{3}$")  # 1,234 may be a thousand
-_ERRED: Final = {"error": True, "timeout": True, "ok": False, "": False}
+_ERRED: Final = {"error": True, "timeout": True, "ok": False}
+_NO_ERROR: Final = frozenset({"false", "0", "0.0", "no", "none", "null", "nan", "na", "n/a", "[]", "{}"})
 
 
 def read_plain(path: Path, rows: Iterable[tuple[int, dict[str, Any]]]) -> list[Scores]:
     systems: dict[str, Scores] = {}
     spellings: dict[str, str] = {}
-    checked = set(_KNOWN)
+
+    # Rows have the same few columns, systems and criteria, so each is looked into once.
+    nested_columns = cache(_nested_columns)
+
+    @cache
+    def system(given: str) -> Scores:
+        return systems.setdefault(text_of(given), Scores(path, text_of(given)))
+
+    @lru_cache(maxsize=None, typed=True)
+    def criterion(given: Any) -> str:
+        name = name_of(given, "criterion")
+        if (first := spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            raise UsageError(f"'{name}' is spelt '{first}' on an earlier row", fix="Spell it one way.")
+        return name
+
+    stem = path.stem
     for line, row in rows:
         with located(path, line, "a row of scores"):
-            for column in row.keys() - checked:
-                if meant := closest(column, _KNOWN - row.keys(), cutoff=0.8):
-                    raise UsageError(f"unknown column '{column}'", fix=f"Did you mean '{meant}'? If not, rename it.")
-                checked.add(column)
-            if lacking := [name for name in REQUIRED if name not in row] or _lacks_a_value(row):
-                raise UsageError(f"this row has no '{lacking[0]}'", fix="Give case_id, criterion, and passed or score.")
             filled = {key: value for key, value in row.items() if value is not None and str(value).strip()}
-            name = text_of(filled.get("system", path.stem))
-            if name not in systems:
-                systems[name] = Scores(path, name)
-            criterion = name_of(row["criterion"], "criterion")
-            if (
-                first := spellings.setdefault(normalize("NFKC", criterion).casefold().rstrip("."), criterion)
-            ) != criterion:
-                raise UsageError(f"'{criterion}' is spelt '{first}' on an earlier row", fix="Spell it one way.")
-            _add(systems[name], filled, criterion, line)
+            nested: dict[str, dict[str, Any]] = {}
+            for column, part, key in nested_columns(tuple(row)):
+                if column in filled:
+                    nested.setdefault(part, {})[key] = filled[column]
+            _add(
+                system(str(filled.get("system", stem))),
+                nested | filled,
+                nested.get("metadata"),
+                criterion(row["criterion"]),
+                line,
+            )
     return list(systems.values())
 
 
@@ -67,35 +82,39 @@ def parse_range(low: Any, high: Any) -> Range:
     return bounds
 
 
-def _lacks_a_value(row: dict[str, Any]) -> list[str]:
-    return [] if row.keys() & {"passed", "score", "error", "status"} else ["passed"]
+def _nested_columns(columns: tuple[str, ...]) -> list[tuple[str, str, str]]:
+    """Each column that is one key of a part, such as `input.question`, with that part and key."""
+    if lacking := [name for name in REQUIRED if name not in columns]:
+        raise UsageError(f"this row has no '{lacking[0]}'", fix=_FORM)
+    found = []
+    for column in (column for column in columns if column not in _KNOWN):
+        if meant := closest(column, _KNOWN.difference(columns), cutoff=0.8):
+            raise UsageError(f"unknown column '{column}'", fix=f"Did you mean '{meant}'? If not, rename it.")
+        part, _, key = column.partition(".")
+        found.append((column, part, key) if part in _PARTS and key else (column, "metadata", column))
+    if {"passed", "score", "error", "status"}.isdisjoint(columns):
+        raise UsageError("this row has no 'passed'", fix=_FORM)
+    return found
 
 
-def _add(scores: Scores, row: dict[str, Any], criterion: str, line: int) -> None:
+def _add(scores: Scores, row: dict[str, Any], others: dict[str, Any] | None, criterion: str, line: int) -> None:
     case_id = name_of(row.get("case_id"), "case_id")
-    others = {key.removeprefix("metadata."): value for key, value in row.items() if key.partition(".")[0] not in _KNOWN}
-    if isinstance(others.get("metadata"), dict):
+    if others and isinstance(others.get("metadata"), dict):
         others |= others.pop("metadata")
     group = name_of(row["group_id"], "group_id") if "group_id" in row else None
-    case_input, expected = (content_of(_content(row, part)) for part in ("input", "expected"))
+    case_input, expected = content_of(row.get("input", ABSENT)), content_of(row.get("expected", ABSENT))
     scores.add_case(Case(case_id, case_input, expected, content_of(others or None), group))
     call = case_id, _replicate(row["replicate"]) if "replicate" in row else None
-    if (erred := _ERRED.get(text_of(row.get("status")).lower())) is None:
+    if (erred := _ERRED.get(str(row.get("status", "ok")).strip().lower())) is None:
         raise unknown(row["status"], "status", "ok, error or timeout")
-    erred = erred or row.get("error", False) not in (False, "false", "False", "FALSE", "0")
-    scores.add_call(call, errored(row.get("error")) if erred else answered(_content(row, "output")))
+    erred = erred or str(row.get("error", "no")).strip().lower() not in _NO_ERROR
+    scores.add_call(call, errored(row.get("error")) if erred else answered(row.get("output", ABSENT)))
     if "min" in row or "max" in row:
         bounds = parse_range(row.get("min"), row.get("max"))
         if scores.ranges.setdefault(criterion, bounds) != bounds:
             raise UsageError(f"an earlier row gives '{criterion}' another range")
     value = None if erred else _value(row)
-    scores.add(call, criterion, judgment_of(value, row.get("reason", row.get("error"))), line)
-
-
-def _content(row: dict[str, Any], part: str) -> Any:
-    """One column, or those named `<part>.<key>`."""
-    keys = {key.partition(".")[2]: value for key, value in row.items() if key.startswith(f"{part}.")}
-    return row.get(part, keys or ABSENT)
+    scores.add(call, criterion, judgment_of(value, row.get("reason", row.get("error") if erred else None)), line)
 
 
 def _value(row: dict[str, Any]) -> bool | float | None:

@@ -1,12 +1,12 @@
 """From collected scores to a stored run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import product
 from typing import Any, Final
 
 import pyarrow as pa
 
-from nightgate.assessment.assess import Assessment
 from nightgate.config.locate import NO_PROJECT
 from nightgate.config.suite import Suite
 from nightgate.errors import UsageError, suggest
@@ -79,8 +79,8 @@ def _score(judgment: Judgment) -> float:
     return float(bool(judgment.passed)) if judgment.score is None else judgment.score
 
 
-def store_run(store: Store, scores: Scores, measurement: Measurement) -> Run:
-    """The manifest is written last, so an import that fails leaves no run."""
+def store_evidence(store: Store, scores: Scores, measurement: Measurement) -> Run:
+    """All but the result and the manifest. Until `finish` writes those, there is no run."""
     suite = Suite.of(each._replace(input=None) if each.input is ABSENT else each for each in scores.cases.values())
     keys = zip(scores.cases.values(), suite.cases["input_key"].to_pylist(), strict=True)
     known = [UNKNOWN_INPUT + identify(case.id) if case.input is ABSENT else key for case, key in keys]
@@ -104,28 +104,20 @@ def store_run(store: Store, scores: Scores, measurement: Measurement) -> Run:
     for number, start in enumerate(starts):
         for title, table in _part(scores, manifest, cases.slice(start, size))._asdict().items():
             run.write_table(title, number, table)
-    run.finish(Assessment(store, run).result())
     return run
 
 
 def _part(scores: Scores, manifest: Manifest, cases: pa.Table) -> Part:
     made = None, manifest.id, manifest.started_at
     replicates = list(enumerate(sorted(scores.replicates, key=lambda label: label or 0), 1))
+    criteria = [(each, scores.judgments.get(each.name, {})) for each in manifest.measurement.criteria]
     calls, judgments = [], []
-    for case_id in cases["id"].to_pylist():
-        for number, label in replicates:
-            execution = scores.calls.get((case_id, label), _NO_CALL)
-            calls.append((case_id, number, *made, *execution, None))
-            if execution.status == "OK":
-                judgments += [
-                    (case_id, number, name, *made, *each) for name, each in _of(scores, manifest, case_id, label)
-                ]
+    for case_id, (number, label) in product(cases["id"].to_pylist(), replicates):
+        execution = scores.calls.get((case_id, label), _NO_CALL)
+        calls.append((case_id, number, *made, *execution, None))
+        for criterion, given in criteria if execution.status == "OK" else ():
+            judgment = given.get((case_id, label), NO_SCORE)
+            if criterion.kind == "score" and judgment.passed is not None:
+                judgment = judgment._replace(passed=None, score=_score(judgment))
+            judgments.append((case_id, number, criterion.name, *made, *judgment))
     return Part(cases, table_of(calls, EXECUTIONS), table_of(judgments, JUDGMENTS))
-
-
-def _of(scores: Scores, manifest: Manifest, case_id: str, label: int | None) -> Iterator[tuple[str, Judgment]]:
-    for criterion in manifest.measurement.criteria:
-        judgment = scores.judgments.get(criterion.name, {}).get((case_id, label), NO_SCORE)
-        if criterion.kind == "score" and judgment.status == "OK":
-            judgment = judgment._replace(passed=None, score=_score(judgment))
-        yield criterion.name, judgment
