@@ -1,7 +1,13 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from nightgate.assessment.assess import Assessment
 from nightgate.sharing.signing import Signer
-from tests.support.project import cases
+from tests.support.project import CORRECT, cases
+from tests.support.service import Service
 from tests.workspace.hosted import FLOOR, edited, finished, packed, verdict
 
 PASSED, FAILED = (0, "lower_bound_meets_minimum"), (1, "upper_bound_below_minimum")
@@ -128,3 +134,38 @@ def test_imported_scores_are_pushed_and_pair_by_id(site, project):
         outcome = project.run("push", "--json")
         project.run("workspace", "tag", "latest", "production")
     assert verdict(outcome.json) == (0, "lower_bound_above_margin")
+
+
+def test_only_a_registered_runner_s_push_stands_against_a_later_one(site, project):
+    site.policy(require_verified_execution=True)
+    run, stranger, runner = finished(project, "p" * 20), Signer(bytes(32)), Signer(b"r" * 32)
+    site.call("PUT", "/api/runners", name="ci", public_key=runner.public)
+    assert site.decide(run, signer=stranger) == UNVERIFIED
+    assert site.decide(run, signer=runner, allowed=["raw_outputs"]) == PASSED
+    assert "keeps the content" in site.push(packed(run)).json()["error"], "or the sender would think it withdrawn"
+    assert site.decide(run, signer=runner) == site.decide(run, signer=stranger) == PASSED
+
+
+def test_a_decision_under_way_is_waited_for(site, project, monkeypatch):
+    site.policy()
+    run = finished(project, "p" * 20)
+    assert site.decide(run) == PASSED
+    site.policy(FLOOR | {"min": 0.99})
+    begun, result = threading.Event(), Assessment.result
+    monkeypatch.setattr(Assessment, "result", lambda self: (begun.set(), time.sleep(0.3), result(self))[-1])
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(site.call, "POST", f"/api/runs/{run.id}/decision")
+        assert begun.wait(60)
+        assert verdict(site.call("GET", f"/api/runs/{run.id}").json()) == (3, "interval_overlaps_threshold")
+
+
+def test_a_failed_call_that_has_no_reference_is_counted_as_at_home(site, project):
+    with Service(lambda request: {"label": "yes"} if request.json["n"] % 2 else {}) as service:
+        rows = [*cases(8), *({"input": {"n": n}} for n in range(8, 12))]
+        project.setup(rows, service.url, http={"output_path": "label"}, evaluators=[CORRECT | {"field": None}])
+        local = project.run("run", "--json")
+    project.run("workspace", "policy", "set", "release.yaml")
+    pushed = project.run("push", "--json", "--junit", "out.xml")
+    assert (pushed.code, pushed.json["metrics"]) == (local.code, local.json["metrics"])
+    assert (pushed.metric("correct")["n_missing"], pushed.metric("correct")["exclusions"]) == (4, {"no_expected": 4})
+    assert "floor" in (project.folder / "out.xml").read_text()

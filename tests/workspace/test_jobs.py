@@ -42,13 +42,15 @@ def host_of(service):
     return service.url.removeprefix("http://")
 
 
-def test_a_job_runs_the_tutorial_with_a_stored_token_and_exits_on_its_gate(site, project, store):
+def test_a_job_runs_the_tutorial_with_a_stored_token_and_exits_on_its_gate(site, project, store, echo):
     project.run("init", "--example", "http")
     arguments = ("server.py", "--port", "0", "--rules", "v1", "--require-token")
     service = project.start(*arguments, command=sys.executable, env={"INTAKE_TOKEN": TOKEN})
     try:
         url = service.stdout.readline().split()[-1]
         settings = yaml.safe_load((project.folder / "nightgate.yaml").read_text()) | {"egress": EGRESS}
+        settings |= {"store": str(project.folder / "own"), "push": True, "notify": {"webhook": echo.url}}
+        settings["runner"] = {"type": "dask", "address": f"tcp://{host_of(echo)}"}
         settings["system"]["http"] |= {"url": url, "headers": {"Authorization": "Bearer ${INTAKE_TOKEN}"}}
         project.write("nightgate.yaml", settings)
         store("INTAKE_TOKEN", "127.0.0.1")
@@ -59,7 +61,7 @@ def test_a_job_runs_the_tutorial_with_a_stored_token_and_exits_on_its_gate(site,
         site.received.clear()
         job_id = project.run("job", "submit").out.strip()
         assert project.run("job", job_id).code == 5, "a job that is still running allows nothing"
-        outcome = project.run("job", job_id, "--follow", "--json")
+        outcome = project.run("job", job_id, "--follow", "--json", "--markdown", "out.md", "--junit", "out.xml")
     finally:
         service.kill()
         service.communicate()
@@ -69,6 +71,8 @@ def test_a_job_runs_the_tutorial_with_a_stored_token_and_exits_on_its_gate(site,
         ("PASS", "observed_failures_within_limit"),
     ]
     assert (outcome.metric("intent_correct")["estimate"], outcome.json["cache"]["execution"]["hit"]) == (0.75, 0)
+    assert all("intent-floor" in (project.folder / name).read_text() for name in ("out.md", "out.xml"))
+    assert (echo.requests, (project.folder / "own").exists()) == ([], False)
     assert TOKEN not in site.everything() + project.run("credentials", "list").out
     assert not list(site.workspace.folder.glob("jobs/*"))
     with connected():
@@ -138,7 +142,6 @@ def test_a_project_that_reaches_too_far_is_refused_by_the_workspace_itself(site,
             ],
             "outside the upload": [
                 *({"dataset": path} for path in (str(outside), "../outside.json", "a/../../b", {"path": str(outside)})),
-                *({"store": place} for place in (str(tmp_path), "../store", "~", "s3://bucket")),
                 {"evaluators": [{"type": "json_schema", "criterion": "s", "schema": str(outside)}]},
                 judged(rubric_text=None, rubric_file=str(outside)),
                 *(http(tls={name: str(outside)}) for name in ("ca_file", "cert_file", "key_file")),
@@ -210,6 +213,7 @@ def test_nothing_is_uploaded_through_a_link_or_without_egress(site, project, ech
     project.setup(cases(2), echo.url)
     assert "must list raw_inputs" in project.run("job", "submit").err
     project.configure(egress=EGRESS)
+    assert "need --follow" in project.run("job", "submit", "--junit", "out.xml").err
     (project.folder / "cases.jsonl").rename(tmp_path / "elsewhere.jsonl")
     (project.folder / "cases.jsonl").symlink_to(tmp_path / "elsewhere.jsonl")
     assert "outside the upload" in project.run("job", "submit").err

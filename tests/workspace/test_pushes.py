@@ -1,8 +1,10 @@
 import io
 import socket
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from nightgate.errors import UsageError
 from nightgate.records.rows import Judgment
 from nightgate.sharing.bundle import MAX_SENT, Bundle
+from nightgate.sharing.egress import Salt
 from nightgate.store.files import LocalFiles
 from nightgate.workspace.validation import validate
 from tests.support.project import Project
@@ -139,3 +142,40 @@ def test_evidence_can_lie_in_object_storage(tmp_path, database, project, bucket)
         assert site.decide(run := finished(project, "p" * 20)) == (0, "lower_bound_meets_minimum")
         assert not stored(site)
         assert len(site.workspace.store("sample").get(run.id).part(0).cases) == 20
+
+
+@pytest.mark.parametrize("version", [pa.ipc.MetadataVersion.V4, pa.ipc.MetadataVersion.V5])
+def test_compressed_buffers_are_refused_before_they_are_unpacked(members, version):
+    table = pa.ipc.open_stream(members["cases/0000.arrow"]).read_all().slice(0, 1)
+    table = table.set_column(2, table.field(2), pa.array(["x" * (32 << 20)], pa.large_string()))
+    options = pa.ipc.IpcWriteOptions(compression="zstd", metadata_version=version)
+    with pa.ipc.new_stream(sink := io.BytesIO(), table.schema, options=options) as stream:
+        stream.write_table(table)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in (members | {"cases/0000.arrow": sink.getvalue()}).items():
+            archive.writestr(name, content)
+    before = pa.default_memory_pool().total_bytes_allocated()
+    with pytest.raises(UsageError) as refusal:
+        validate(Bundle(file))
+    assert pa.default_memory_pool().total_bytes_allocated() - before < 1 << 20
+    assert "one uncompressed batch" in refusal.value.message
+
+
+def test_first_pushes_at_once_agree_on_the_salt(tmp_path, monkeypatch):
+    monkeypatch.delenv("NIGHTGATE_SALT", raising=False)
+    write = LocalFiles.write
+    delays = iter([0.01, 0.05, 0.1, 0.15])
+    monkeypatch.setattr(LocalFiles, "write", lambda *given: (time.sleep(next(delays)), write(*given)))
+    with ThreadPoolExecutor(4) as pool:
+        assert len({salt.id for salt in pool.map(Salt.of, [LocalFiles(tmp_path)] * 4)}) == 1
+
+
+def test_a_refused_init_writes_no_key_and_loses_none(project):
+    state = project.folder / "state"
+    for option in (["--database", "postgresql://127.0.0.1:port/name"], ["--store", "nowhere://bucket"]):
+        assert project.run("workspace", "init", state, *option).code == 2
+    assert not (state / "secret.key").exists()
+    assert project.run("workspace", "init", state).code == 0
+    key = (state / "secret.key").read_text()
+    (state / "workspace.json").unlink()
+    assert (project.run("workspace", "init", state).code, (state / "secret.key").read_text()) == (2, key)

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +17,7 @@ from nightgate.errors import UsageError
 from nightgate.reports.text import plain
 
 if TYPE_CHECKING:
+    from nightgate.records.results import Result
     from nightgate.sharing.client import Client
 
 
@@ -36,7 +37,9 @@ def login(url: str) -> None:
 @click.option("--dry-run", is_flag=True, help="Print exactly what would leave, as JSON Lines, and send nothing.")
 @common.config_option
 @common.json_option
-def push(run: str, dry_run: bool, config: str | None, as_json: bool) -> int:
+@common.markdown_option
+@common.junit_option
+def push(run: str, dry_run: bool, config: str | None, as_json: bool, **reports: Any) -> int:
     """Send a run's evidence, without its content, and exit on the workspace's decision."""
     from nightgate.config.locate import find_project, store_of
     from nightgate.sharing import pushing
@@ -51,7 +54,13 @@ def push(run: str, dry_run: bool, config: str | None, as_json: bool) -> int:
     client = Client.configured()
     result = pushing.push(client, found, allowed, setup)
     common.note(f"Pushed with {', '.join(allowed) or 'no content'}: {client.url}/runs/{found.id}")
-    return common.show_result(result, as_json)
+    return _deliver(result, as_json, reports)
+
+
+def _deliver(result: "Result", as_json: bool, reports: dict[str, Any]) -> int:
+    code = common.write_reports(result, **reports)
+    common.show_result(result, as_json)
+    return code
 
 
 @click.command(epilog=common.example("collect", "collect --host 0.0.0.0 --url https://cases.example.com"))
@@ -112,6 +121,8 @@ def keygen(file: Path) -> None:
 @common.version_option
 @common.var_option
 @common.json_option
+@common.markdown_option
+@common.junit_option
 def job(
     target: str,
     follow: bool,
@@ -120,6 +131,7 @@ def job(
     system_version: str | None,
     variables: dict[str, str],
     as_json: bool,
+    **reports: Any,
 ) -> int:
     """Have the workspace run this project, or report on such a job and exit on its gate."""
     from nightgate.config.locate import require_project
@@ -129,6 +141,8 @@ def job(
 
     if target != "submit" and not re.fullmatch(r"job_[0-9a-f]+", target):
         raise UsageError(f"'{target}' is neither `submit` nor a job's id")
+    if target == "submit" and any(reports.values()) and not follow:
+        raise UsageError("--markdown and --junit need --follow, since a job that was just submitted has no result")
     client = Client.configured()
     if target == "submit":
         options = {"var": [*map("=".join, variables.items())]} | (
@@ -143,17 +157,17 @@ def job(
         common.note(f"Submitted {target}.")
     if cancel:
         client.call("DELETE", f"jobs/{target}")
-    return _report(client, target, follow or cancel, as_json)
+    return _report(client, target, follow or cancel, as_json, reports)
 
 
-def _report(client: "Client", job_id: str, wait: bool, as_json: bool) -> int:
+def _report(client: "Client", job_id: str, wait: bool, as_json: bool, reports: dict[str, Any]) -> int:
     """A job with no decision, be it only still running, never exits 0."""
     from nightgate.records.results import Result
 
     while (found := client.call("GET", f"jobs/{job_id}"))["state"] in ("QUEUED", "RUNNING") and wait:
         time.sleep(0.5)
     if found["result"]:
-        return common.show_result(Result.model_validate(found["result"]), as_json)
+        return _deliver(Result.model_validate(found["result"]), as_json, reports)
     code, state = 2 if found["state"] == "REFUSED" else 5, found["state"]
     if as_json:
         empty: dict[str, object] = {"run_id": None, "completeness": "PARTIAL", "decisions": [], "metrics": []}

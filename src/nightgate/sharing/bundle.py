@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import IO, Annotated, Any, Final, Literal
 
 import pyarrow as pa
@@ -56,7 +57,7 @@ def write_bundle(file: IO[bytes], envelope: Envelope, parts: Iterable[Part], sig
             for title, table in part._asdict().items():
                 sink = pa.BufferOutputStream()
                 with pa.ipc.new_stream(sink, table.schema) as stream:
-                    stream.write_table(table)
+                    stream.write_table(table.combine_chunks())
                 yield _member(title, number), sink.getvalue().to_pybytes()
 
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -141,11 +142,31 @@ class Bundle:
             stream = pa.ipc.open_stream(content)
             if not stream.schema.equals(SCHEMAS[title]):
                 raise UsageError(f"the table of {title} has other columns than this workspace's version of Nightgate")
+            batches = list(islice(pa.ipc.MessageReader.open_stream(content), 1, 3))
+            if len(batches) > 1 or not all(map(_is_plain, batches)):
+                raise UsageError(f"the table of {title} is not one uncompressed batch")
             table = stream.read_all()
             if table.nbytes > len(content):
-                raise ValueError("its buffers are compressed or overlap")
+                raise ValueError("its buffers overlap")
             table.validate(full=True)
         return table.replace_schema_metadata({"withheld": ",".join(self.envelope.withheld)})
+
+
+def _is_plain(message: pa.Message) -> bool:
+    """pyarrow would unpack a batch to any size, and does not tell whether it is compressed. Its flatbuffer does."""
+    data, header, compression = message.metadata.to_pybytes(), 2, 3
+
+    def number(at: int, size: int = 4) -> int:
+        return int.from_bytes(data[at : at + size], "little", signed=size == 4)
+
+    def offset(table: int, field: int) -> int:
+        index, slot = table - number(table), 4 + 2 * field
+        return number(index + slot, 2) if slot < number(index, 2) else 0
+
+    pointer = number(0) + offset(number(0), header)
+    # Version 4 could name a compression elsewhere.
+    current = (message.type, message.metadata_version) == ("record batch", pa.ipc.MetadataVersion.V5)
+    return current and not offset(pointer + number(pointer), compression)
 
 
 def _member(title: str, number: int) -> str:

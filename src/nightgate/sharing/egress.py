@@ -53,7 +53,10 @@ class Salt:
                 raise UsageError("NIGHTGATE_SALT is short enough to guess", fix="Use `openssl rand -hex 32`.")
             return cls(os.fsencode(given))
         if not files.read("salt"):
-            files.write("salt", secrets.token_hex(32).encode())
+            # Of several first pushes at once, only one makes it.
+            with files.hold("salt.lock"):
+                if not files.read("salt"):
+                    files.write("salt", secrets.token_hex(32).encode())
         return cls((files.read("salt") or b"").strip())
 
     def digest(self, text: str) -> str:

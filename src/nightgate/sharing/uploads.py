@@ -26,11 +26,10 @@ def named_files(project: Document) -> list[str]:
             fix = "Run it yourself with `nightgate run`, and push the run."
             raise project.error(location, "a workspace runs no Python of yours", fix)
     for location, path in _paths(data):
-        name = posixpath.normpath(path)
         if path.startswith(("/", "~")) or ".." in path.split("/") or any(mark in path for mark in ("://", "${", "{{")):
             fix = "Give a plain path inside the project's folder."
             raise project.error(location, f"the path '{path}' can lead outside the upload", fix)
-        names += [name] if location != ("store",) else []
+        names.append(posixpath.normpath(path))
     return sorted(set(names) - {PROJECT_FILE})
 
 
@@ -60,7 +59,7 @@ def _blocks(data: dict[str, Any]) -> Iterator[tuple[Location, dict[str, Any]]]:
 
 
 def _paths(data: dict[str, Any]) -> Iterator[tuple[Location, str]]:
-    found: list[tuple[Location, Any]] = [((key,), data.get(key)) for key in ("dataset", "store")]
+    found: list[tuple[Location, Any]] = [(("dataset",), data.get("dataset"))]
     found.append((("dataset", "path"), lookup(data, "dataset.path")))
     for location, block in _blocks(data):
         found += [((*location, key), block[key]) for key in block if key == "schema" or str(key).endswith("_file")]

@@ -41,12 +41,18 @@ def pushed(workspace: Workspace, run_id: str) -> tuple[PushedRun, Run]:
 
 def current_result(workspace: Workspace, run_id: str) -> Result:
     """As it was last decided, unless labels have come in since."""
-    with workspace.db() as db:
-        row = get(db, PushedRun, run_id, "run")
-    return decide(workspace, run_id) if row.stale or not row.result else Result.model_validate(row.result)
+    with workspace.lock(run_id):
+        with workspace.db() as db:
+            row = get(db, PushedRun, run_id, "run")
+        return _decide(workspace, run_id) if row.stale or not row.result else Result.model_validate(row.result)
 
 
 def decide(workspace: Workspace, run_id: str) -> Result:
+    with workspace.lock(run_id):
+        return _decide(workspace, run_id)
+
+
+def _decide(workspace: Workspace, run_id: str) -> Result:
     with workspace.db() as db:
         db.execute(sa.update(PushedRun).filter_by(id=run_id).values(stale=False))
     row, run = pushed(workspace, run_id)

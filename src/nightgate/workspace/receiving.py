@@ -1,19 +1,18 @@
 """Taking in a push: all of it, or nothing."""
 
 import threading
-from collections import defaultdict
 from typing import IO
 
 from nightgate.errors import UsageError
 from nightgate.sharing.bundle import Bundle
 from nightgate.store.run import Run
+from nightgate.workspace.deciding import runner_of
 from nightgate.workspace.state import Workspace, audit, project_named
 from nightgate.workspace.tables import WORKER, PushedRun
 from nightgate.workspace.validation import validate
 
-# Pushes hold their cases in memory, so the rest wait their turn. Two of one run must not write at once.
+# Pushes hold their cases in memory, so the rest wait their turn.
 _TURNS = threading.Semaphore(4)
-_WRITING: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
 
 def receive(workspace: Workspace, file: IO[bytes], member: str, from_worker: bool = False) -> str:
@@ -22,15 +21,19 @@ def receive(workspace: Workspace, file: IO[bytes], member: str, from_worker: boo
         bundle = Bundle(file)
         manifest = bundle.envelope.manifest
         runner, digest = WORKER if from_worker else bundle.runner(), validate(bundle)
-        with _WRITING[hash(manifest.id) % 64]:
+        with workspace.lock(manifest.id):
             with workspace.db() as db:
                 known = db.get(PushedRun, manifest.id)
             if known and known.digest != digest:
                 fix = "A stored run never changes. Make a new run."
                 raise UsageError(f"{manifest.id} was pushed before, with other evidence", fix=fix)
-            # What one runner has signed, no other hand replaces.
-            if not known or known.runner in (None, runner):
-                _keep(workspace, bundle, PushedRun(id=manifest.id, digest=digest, runner=runner), member, not known)
+            row = PushedRun(id=manifest.id, digest=digest, runner=runner)
+            # What a registered runner has signed, only a registered runner replaces.
+            if not (known and (signer := runner_of(workspace, known))) or runner_of(workspace, row):
+                _keep(workspace, bundle, row, member, not known)
+            elif known.envelope["withheld"] != bundle.envelope.withheld:
+                fix = "To change that, push it with a registered NIGHTGATE_RUNNER_KEY."
+                raise UsageError(f"{manifest.id} keeps the content with which {signer} signed it", fix=fix)
     return manifest.id
 
 

@@ -5,7 +5,8 @@ import hmac
 import json
 import os
 import secrets
-from contextlib import AbstractContextManager
+import threading
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -21,7 +22,7 @@ from sqlalchemy.orm import Session, sessionmaker
 from nightgate.errors import StoreError, UsageError
 from nightgate.redaction import remember
 from nightgate.sharing.signing import Signer, write_private
-from nightgate.store.files import LocalFiles
+from nightgate.store.files import LocalFiles, naming
 from nightgate.store.project import Store
 from nightgate.workspace.tables import Act, Credential, Member, Project, Row, Token
 
@@ -40,6 +41,7 @@ class Workspace:
         self.engine = _engine(database or sa.URL.create("sqlite", database=str(self.folder / "workspace.db")))
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
         self.signer = Signer(self.key_for("grants"))
+        self._locks = [threading.Lock() for _ in range(64)]
         _migrate(self.engine)
 
     @classmethod
@@ -54,17 +56,20 @@ class Workspace:
     @classmethod
     def create(cls, folder: Path, database: str | None = None, store: str | None = None) -> str:
         """Gives the first admin's token."""
-        if (folder / _SETTINGS).exists():
+        if (folder / _SETTINGS).exists() or (folder / _KEY).exists():
             raise UsageError(f"{folder} is a workspace already", fix="Serve it with `nightgate workspace serve`.")
         store = store if not store or "://" in store else str(Path(store).absolute())
-        write_private(folder / _KEY, key := secrets.token_hex(32))
-        workspace = cls(folder, database, store, key)
+        with naming("write", folder):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        workspace = cls(folder, database, store, key := secrets.token_hex(32))
         try:
+            workspace.store("any").tags()  # A store that cannot be reached is found out now.
             with workspace.db() as db:
                 if db.scalar(sa.select(Member)):
                     raise UsageError("that database holds a workspace already", fix="Name an empty one.")
                 db.add(admin := Member(name="admin", role="admin"))
                 audit(db, admin.name, "init", "")
+                write_private(folder / _KEY, key)
                 write_private(folder / _SETTINGS, json.dumps({"database": database, "store": store}))
                 return issue_token(db, admin, "first token")
         finally:
@@ -73,6 +78,10 @@ class Workspace:
     def db(self) -> AbstractContextManager[Session]:
         """One transaction."""
         return self._sessions.begin()
+
+    def lock(self, run_id: str) -> AbstractContextManager[bool]:
+        """A run is written or decided by one thread at a time, so that an older decision never outlasts a newer."""
+        return self._locks[hash(run_id) % len(self._locks)]
 
     def served(self) -> AbstractContextManager[None]:
         """One process serves a workspace, since it takes every unfinished job for its own."""
@@ -136,11 +145,12 @@ def _engine(address: str | sa.URL) -> sa.Engine:
         for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
             sa.event.listen(engine, "connect", lambda connection, _, each=pragma: connection.execute(f"PRAGMA {each}"))
         return engine
-    if not address.startswith(("postgresql://", "postgres://")):
-        raise UsageError("--database takes a PostgreSQL URL", fix="Write it like postgresql://user@host/name.")
-    url = sa.make_url(address).set(drivername="postgresql+psycopg")
-    remember(url.password or "")
-    return sa.create_engine(url, pool_pre_ping=True, max_overflow=45, hide_parameters=True)
+    with suppress(ValueError, sa.exc.ArgumentError):
+        if (url := sa.make_url(address)).drivername in ("postgresql", "postgres"):
+            remember(url.password or "")
+            url = url.set(drivername="postgresql+psycopg")
+            return sa.create_engine(url, pool_pre_ping=True, max_overflow=45, hide_parameters=True)
+    raise UsageError("--database takes a PostgreSQL URL", fix="Write it like postgresql://user@host/name.")
 
 
 def _migrate(engine: sa.Engine) -> None:
