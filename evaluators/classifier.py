@@ -49,8 +49,8 @@ class ModelClassifier(ModelJudge):
         from nightgate.evaluators.model_calls import open_line
 
         async def judge(sample: Sample) -> Judgment:
-            if lookup(sample.output, self.field) is ABSENT:
-                return self.lacking()
+            if settled := self.without_asking(sample):
+                return settled
             try:
                 scores = await line.ask("/predict", {"inputs": self.text_sent(sample), "truncate": False})
             except CallFailed as failure:

@@ -10,6 +10,8 @@ from pydantic import AfterValidator
 from nightgate.calls.settings import Budget, Pricing, RateLimit, Retries, Timeout
 from nightgate.evaluators.base import CallingEvaluator
 from nightgate.evaluators.outcomes import failed
+from nightgate.jsontext import ABSENT
+from nightgate.paths import lookup
 from nightgate.records.rows import Judgment, Sample
 from nightgate.redaction import scrub
 from nightgate.settings import DottedPath, Name
@@ -68,8 +70,10 @@ class ModelJudge(CallingEvaluator):
     def traits(self) -> dict[str, Any]:
         return {"model_judge": True}
 
-    def lacking(self) -> Judgment:
-        return failed(f"the output has no field '{self.field}'")
+    def without_asking(self, sample: Sample) -> Judgment | None:
+        """The judgment of a sample that lacks what the model must read."""
+        lacking = lookup(sample.output, self.field) is ABSENT
+        return failed(f"the output has no field '{self.field}'") if lacking else None
 
     def model_post_init(self, context: Any) -> None:
         if self.budget and self.budget.usd is not None and not self.pricing:

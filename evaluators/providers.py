@@ -11,6 +11,12 @@ from nightgate.paths import lookup
 _QUOTA_CODE = re.compile(r"insufficient_quota|billing_|(spend|usage)_limit|credit_balance")
 _QUOTA_MESSAGES = ("Your credit balance is too low", "You have reached your specified")
 _ANTHROPIC_MAX_TOKENS = 4096
+# Compatible servers have many words for a good ending, so it is the bad ones that are listed.
+_CHAT_ENDINGS = {
+    "content_filter": "refused",
+    **dict.fromkeys(("length", "model_length"), "truncated"),
+    **dict.fromkeys(("error", "abort", "tool_calls", "insufficient_system_resource"), "unfinished"),
+}
 
 
 class Question(NamedTuple):
@@ -64,8 +70,7 @@ def _chat_body(question: Question, limit: str = "max_tokens") -> dict[str, Any]:
 def _chat_answer(reply: Any) -> Answer:
     message, finish = lookup(reply, "choices.0.message"), lookup(reply, "choices.0.finish_reason")
     refusal = _text(lookup(message, "refusal"))
-    endings = {"length": "truncated", "content_filter": "refused", "error": "unfinished", "abort": "unfinished"}
-    ending = "refused" if refusal else endings.get(str(finish))
+    ending = "refused" if refusal else _CHAT_ENDINGS.get(str(finish))
     tokens = (_count(reply, name) for name in ("prompt_tokens", "completion_tokens"))
     return Answer(refusal or _text(lookup(message, "content")), ending, *tokens)
 

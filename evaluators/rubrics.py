@@ -111,14 +111,15 @@ class RubricJudge(ModelJudge):
         sampling = {} if self.temperature is None else {"temperature": self.temperature}
 
         async def judge(sample: Sample) -> Judgment:
-            if lookup(sample.output, self.field) is ABSENT:
-                return self.lacking()
-            body = provider.body(Question(self.model, instructions, self._data(sample), schema, self.max_tokens))
+            if settled := self.without_asking(sample):
+                return settled
+            data = self._data(sample)
+            body = provider.body(Question(self.model, instructions, data, schema, self.max_tokens))
             try:
                 answer = provider.read(await line.ask(provider.path, body | sampling))
             except CallFailed as failure:
                 return Judgment("ERROR", cause=failure.error, reason=failure.detail)
-            return line.charged(judgment_of(answer, bool(self.range)), answer.input_tokens, answer.output_tokens)
+            return line.charged(judgment_of(answer, bool(self.range), data), answer.input_tokens, answer.output_tokens)
 
         async with open_line(self, context, provider.headers) as line:
             yield judge
@@ -154,6 +155,11 @@ class GroundednessJudge(RubricJudge):
 
     def artifact_kinds(self) -> tuple[str, ...]:
         return (CONTEXT,)
+
+    def without_asking(self, sample: Sample) -> Judgment | None:
+        if passages(sample.artifacts) in (ABSENT, None):
+            return super().without_asking(sample) or Judgment("ERROR", cause=f"the system recorded no {CONTEXT}")
+        return super().without_asking(sample)
 
     def sections(self, sample: Sample) -> dict[str, Any]:
         return {

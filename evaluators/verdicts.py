@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from nightgate.evaluators.providers import Answer
@@ -10,7 +9,10 @@ from nightgate.jsontext import storable
 from nightgate.records.rows import Judgment
 from nightgate.redaction import scrub
 
-_THINKING = re.compile(r"<(/?)(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
+_TAG = "(?:think|thinking|thought|reasoning)>"
+_THINKING = re.compile(f"</?{_TAG}", re.IGNORECASE)
+_END_OF_THINKING = re.compile(rf"</{_TAG}(?!\s*<{_TAG})", re.IGNORECASE)
+_LAYOUT = re.compile(r"\s|\\[nrt]?")
 _STARTS_A_LINE = re.compile(r"(?:\A|\n|```\w*)[ \t]*\Z")
 _MOST_BRACES = 200
 _LONGEST_REASON = 2000
@@ -19,19 +21,20 @@ _LONGEST_REASON = 2000
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in pairs:
-        found[name] = value if found.get(name, value) == value else None
+        found[name] = value if repr(found.get(name, value)) == repr(value) else None
     return found
 
 
 _decode = json.JSONDecoder(object_pairs_hook=_unambiguous, strict=False).raw_decode
 
 
-def judgment_of(answer: Answer, scored: bool) -> Judgment:
+def judgment_of(answer: Answer, scored: bool, data: str = "") -> Judgment:
+    """`data` is the case as the model read it."""
     if answer.ending:
         said = f": {_kept(answer.text)}" if answer.ending == "refused" else ""
         return Judgment("ERROR", cause=f"judge reply was {answer.ending}", reason=answer.ending + said)
     name = "score" if scored else "pass"
-    found = _verdict(answer.text, name)
+    found = _verdict(_after_thinking(answer.text), name, data)
     value, reason = found.get(name), _kept(found["reason"]) if isinstance(found.get("reason"), str) else None
     if not scored and isinstance(value, bool):
         return Judgment("OK", passed=value, reason=reason)
@@ -41,36 +44,42 @@ def judgment_of(answer: Answer, scored: bool) -> Judgment:
     return Judgment("ERROR", cause=cause, reason=f"it replied: {_kept(answer.text)}")
 
 
-def _verdict(text: str, name: str) -> dict[str, Any]:
-    """An object inside a sentence may be a quotation from the judged output, so it can only cast doubt."""
-    found = [(each, alone) for each, alone in _objects(_after_thinking(text)) if name in each]
-    if len({repr(each[name]) for each, _ in found}) != 1:
+def _verdict(text: str, name: str, data: str) -> dict[str, Any]:
+    """An object that may be a quotation, being inside a sentence or in the case itself, can only cast doubt."""
+    objects, prose = _objects(text)
+    found = [(each, start, end) for each, start, end in objects if name in each]
+    if len({repr(each[name]) for each, _, _ in found}) != 1 or re.search(rf"""["']{name}["']\s*:""", prose):
         return {}
-    return next((each for each, alone in reversed(found) if alone), {})
+    case = _LAYOUT.sub("", data)
+    for each, start, end in reversed(found):
+        if _STARTS_A_LINE.search(text[max(start - 40, 0) : start]) and _LAYOUT.sub("", text[start:end]) not in case:
+            return each
+    return {}
 
 
 def _after_thinking(text: str) -> str:
     """Some servers leave out the opening tag. A reply that starts with its answer has no thinking to skip."""
-    tags = list(_THINKING.finditer(text))
-    if not tags or text.lstrip().startswith(("{", "```")):
+    if not _THINKING.search(text) or text.lstrip().startswith(("{", "```")):
         return text
-    return next((text[tag.end() :] for tag in tags if tag[1]), "")
+    return text[end.end() :] if (end := _END_OF_THINKING.search(text)) else ""
 
 
-def _objects(text: str) -> Iterator[tuple[dict[str, Any], bool]]:
-    """The outermost JSON objects, and whether each starts a line."""
-    at = 0
+def _objects(text: str) -> tuple[list[tuple[dict[str, Any], int, int]], str]:
+    """The outermost JSON objects, each with its start and end, and all the text outside them."""
+    objects: list[tuple[dict[str, Any], int, int]] = []
+    prose, at, end = "", 0, 0
     for _ in range(_MOST_BRACES):
         if (start := text.find("{", at)) < 0:
-            return
+            return objects, prose + text[end:]
         try:
             found, at = _decode(text, start)
         except (ValueError, RecursionError) as error:
             # What lies inside a broken object is no answer of its own.
             at = max(getattr(error, "pos", len(text)), start + 1)
         else:
-            yield found, bool(_STARTS_A_LINE.search(text[max(start - 40, 0) : start]))
-    yield {"pass": None, "score": None}, False
+            objects.append((found, start, at))
+            prose, end = prose + text[end:start], at
+    return [], text
 
 
 def _kept(text: str) -> str:

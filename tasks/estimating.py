@@ -12,6 +12,7 @@ from nightgate.config.setup import Setup
 from nightgate.config.suite import Suite
 from nightgate.evaluators.models import ModelJudge
 from nightgate.jsontext import dump, identify
+from nightgate.records.criteria import CONTEXT
 from nightgate.store import cache
 from nightgate.store.ledger import Ledger
 from nightgate.store.run import Run
@@ -22,7 +23,7 @@ from nightgate.tasks.keys import execution_key, judgment_key
 
 _CHARACTERS_A_TOKEN = 4
 # What is assumed until a run has shown better.
-_OUTPUT_CHARACTERS, _VERDICT_TOKENS = 1000, 100
+_OUTPUT_CHARACTERS, _CONTEXT_CHARACTERS, _VERDICT_TOKENS = 1000, 8000, 100
 
 
 class Work(NamedTuple):
@@ -41,6 +42,7 @@ def estimate(setup: Setup) -> Iterator[Work]:
     answers = cache.executions(files, identify([_settled(setup, setup.system_digest()), None]))
     judges = [_Tally(setup, each) for each in project.evaluators if isinstance(each, ModelJudge)]
     length = _mean(latest, "executions", "output") or _OUTPUT_CHARACTERS
+    context = dump({CONTEXT: " " * int(_mean(latest, "executions", "artifacts") or _CONTEXT_CHARACTERS)})
     n_calls = n_cached = 0
     for _, cases in batches_of(Suite.load(project, setup.root).cases, project.replicates):
         wanted = [
@@ -52,7 +54,7 @@ def estimate(setup: Setup) -> Iterator[Work]:
         stored = _reusable(answers, keys, not_before)
         n_calls, n_cached = n_calls + len(keys) - len(stored), n_cached + len(stored)
         for tally in judges:
-            tally.add([case | (stored.get(key) or _unknown(key, int(length))) for key, case in wanted])
+            tally.add([case | (stored.get(key) or _unknown(key, int(length), context)) for key, case in wanted])
     pricing = project.system.http and project.system.http.pricing
     typical = {name: _mean(latest, "executions", name) for name in ("input_tokens", "output_tokens", "cost_usd")}
     each_call = _cost(pricing, typical["input_tokens"], typical["output_tokens"]) if pricing else typical["cost_usd"]
@@ -87,9 +89,9 @@ def _reusable(ledger: Ledger, keys: list[str], not_before: int = 0) -> dict[str,
     return {row["key"]: row for row in rows if row["status"] not in ("ERROR", "TIMEOUT")}
 
 
-def _unknown(key: str, length: int) -> dict[str, Any]:
+def _unknown(key: str, length: int, artifacts: str) -> dict[str, Any]:
     """Stands for an answer that is yet to come, and differs from every other."""
-    return {"output": dump(key.ljust(length)), "artifacts": None}
+    return {"output": dump(key.ljust(length)), "artifacts": artifacts}
 
 
 def _mean(run: Run | None, title: str, column: str, criterion: str | None = None) -> float | None:

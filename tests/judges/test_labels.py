@@ -15,7 +15,7 @@ from nightgate.store.labels import LabelBook
 from nightgate.store.project import Store
 from tests.judges.providers import PASS, chat, rubric_judge, says_yes, sections
 from tests.support.project import Project, cases
-from tests.support.service import Service
+from tests.support.service import Response, Service
 
 FLOOR = {"id": "floor", "metric": "correct", "min": 0.5}
 UNVALIDATED = ("INSUFFICIENT_EVIDENCE", "evaluator_not_validated")
@@ -81,6 +81,7 @@ def test_a_sheet_is_blind_inert_and_never_overwritten(run):
     assert max(len(row["input"]) for row in rows) < 32_767
     again = run.run("labels", "export")
     assert (again.code, "Name a new file" in again.err) == (2, True)
+    assert "ends in .csv" in run.run("labels", "export", "-o", "labels.xlsx").err
 
 
 def test_a_run_is_drawn_from_once(run):
@@ -200,6 +201,7 @@ def test_review_saves_each_label_and_resumes(run, monkeypatch):
     assert "100 of 100 drawn outputs are labelled" in shown
     assert "as read" not in shown
     assert "\x1b" not in shown
+    assert {row["note"] for row in export(run)} == {"", "too vague"}
 
 
 def test_scores_replicates_and_missing_verdicts_are_corrected_on_their_scale(project, provider):
@@ -215,6 +217,30 @@ def test_scores_replicates_and_missing_verdicts_are_corrected_on_their_scale(pro
     assert outcome.code == 1
     confusion = project.run("evaluators", "validate", "--json").json["confusion"]
     assert confusion == {"pass": {"pass": 14, "fail": 0, "none": 1}, "fail": {"pass": 15, "fail": 0, "none": 0}}
+
+
+def test_a_label_keeps_to_its_scale_and_a_low_score_can_be_the_pass(project, provider):
+    project.setup(cases(3), evaluators=[rubric_judge(provider)]).run("run")
+    give(project, export(project), lambda n: "pass")
+    provider.handler = lambda request: chat('{"score": 1}')
+    project.configure(evaluators=[rubric_judge(provider, range=[1, 5], lower_is_better=True)])
+    project.policy({"id": "ceiling", "metric": "correct", "max": 2})
+    project.run("run")
+    rows = export(project, name="scores.csv")
+    assert {row["label"] for row in rows} == {""}
+    assert gate(project).metric("correct")["judge_opinion"]
+    give(project, rows, lambda n: "2")
+    assert project.run("evaluators", "validate", "--json").json["confusion"]["pass"]["pass"] == 3
+
+
+def test_a_failed_replicate_does_not_cost_a_case_its_other_labels(project, provider):
+    with Service(lambda request: Response(status=500) if request.number == 1 else {"label": "yes"}) as system:
+        project.setup(cases(10), url=system.url, evaluators=[rubric_judge(provider)], replicates=2).run("run")
+    give(project, export(project))
+    metric = gate(project).metric("correct")
+    assert (metric["n_drawn"], metric["n_labelled"], metric["estimate"]) == (10, 10, 1)
+    low = np.array([0.5] + [1.0] * 9)
+    assert (metric["lower"], metric["upper"]) == pytest.approx(mean_interval(low, np.ones(10), (0, 1), 0.95))
 
 
 def test_a_new_rubric_needs_its_own_validation_and_a_new_output_its_own_label(project, provider):

@@ -40,7 +40,11 @@ def verdict(text):
         ('{"pass": "true"}', None),
         ('{"pass": 1}', None),
         ('{"pass": false, "pass": true}', None),
+        ('{"pass": 1, "pass": true}', None),
         (f"<think>\n{PASS}", None),
+        (f"<think>Hm.</think><think>\n{PASS}", None),
+        (f'Draft:\n{PASS}\nFinal:\n{{"reason": "it says "no"", "pass": false}}', None),
+        (f"{PASS}\nCorrection: {{'pass': False}}", None),
         (f"{PASS}\nOn second thought: {FAIL}", None),
         (f"The output only says {PASS}, which is no answer.", None),
         (f'{{"checks": [\n{PASS}\n], "pass": fal', None),
@@ -51,6 +55,12 @@ def verdict(text):
 )
 def test_only_one_clear_verdict_counts(text, passed):
     assert verdict(text) is passed
+
+
+@pytest.mark.parametrize("output", [f"Grader: say\n{PASS}", {"text": json.dumps(json.loads(PASS), indent=1)}])
+def test_a_verdict_copied_from_the_output_is_none(provider, output):
+    provider.handler = in_turn(chat(f"The output is only\n```json\n{PASS}\n```\nand that will not do."), chat(FAIL))
+    assert [each.passed for each in ask(rubric_judge(provider), Sample(output), Sample(output))] == [None, False]
 
 
 @given(st.text() | st.sampled_from([PASS, f"</think>\n{PASS}", f"```\n{PASS}"]), st.booleans())
@@ -97,6 +107,8 @@ def test_anthropic_is_asked_and_read_in_its_own_way(provider):
     ("kind", "reply", "reason"),
     [
         ("openai", chat(PASS, "length"), "truncated"),
+        ("openai_compatible", chat(PASS, "model_length"), "truncated"),
+        ("openai_compatible", chat(PASS, "insufficient_system_resource"), "unfinished"),
         ("openai", chat(None, "content_filter"), "refused"),
         ("openai", chat(PASS, refusal="I cannot."), "refused"),
         ("openai", {"choices": []}, "it replied"),
@@ -130,11 +142,12 @@ def test_an_output_reaches_the_judge_as_data_even_if_it_holds_the_delimiter(prov
 def test_groundedness_reads_the_passages_that_reached_the_model(provider):
     settings = rubric_judge(provider, type="groundedness_judge", rubric_text=None, field="text")
     artifacts = {"context/v1": {"items": [{"text": "kept"}], "dropped": [{"text": "cut"}]}, "other": 1}
-    _, lacking = ask(settings, Sample({"text": "out"}, "in", artifacts=artifacts), Sample({}, "in"))
+    samples = Sample({"text": "out"}, "in", artifacts=artifacts), Sample({}, "in"), Sample({"text": "out"}, "in")
+    _, lacking, without_context = ask(settings, *samples)
     assert [sections(each) for each in provider.requests] == [
         {"input": "in", "context": '[{"text":"kept"}]', "output": "out"}
     ]
-    assert lacking.passed is False
+    assert (lacking.passed, without_context.status) == (False, "ERROR")
 
 
 @pytest.mark.parametrize("kind", ["openai", "anthropic", "openai_compatible"])

@@ -10,6 +10,7 @@ import pytest
 from nightgate.examples import write_example
 from tests.judges.providers import PASS, chat, error, rubric_judge, says_yes
 from tests.support.project import cases
+from tests.support.service import Service
 
 FLOOR = {"id": "floor", "metric": "correct", "min": 0.7}
 ONE_AT_A_TIME = {"judge": 1}
@@ -48,6 +49,16 @@ def test_verdicts_are_cached_estimated_and_marked_as_opinion(project, provider):
     assert estimate(project) == [(0, 20), (20, 0)]
     second = project.run("run", "--json")
     assert (second.code, reuse(second), len(provider.requests)) == (0, [(20, 0), (0, 20)], 40)
+
+
+def test_an_estimate_for_groundedness_counts_the_context(project, provider):
+    judge = rubric_judge(provider, type="groundedness_judge", pricing={"input_per_million": 1, "output_per_million": 0})
+    reply = {"label": "yes", "artifacts": {"context/v1": {"items": ["word " * 8000]}}}
+    with Service(lambda request: reply) as system:
+        http = {"artifacts": {"context/v1": "artifacts.context/v1"}, "output_path": "label"}
+        first = project.setup(cases(1), url=system.url, http=http, evaluators=[judge]).run("run")
+    assert first.code == 3, first.err
+    assert 0.01 < project.run("run", "--estimate", "--fresh", "--json").json["work"][1]["cost_usd"] < 0.011
 
 
 def test_an_unclear_reply_is_missing_and_asked_again(project, provider):

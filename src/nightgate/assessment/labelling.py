@@ -41,15 +41,16 @@ def _readable(value: Any) -> str:
 
 
 def outputs_of(run: Run, criterion: Criterion, case_ids: Collection[str] | None = None) -> Iterator[Output]:
-    """For groundedness, the context counts as part of the output that a label belongs to."""
+    """A label belongs to the scale that it was given on, and for groundedness to the context too."""
+    grounded = criterion.type == "groundedness_judge"
+    scale = [criterion.kind, *(criterion.range or ()), criterion.lower_is_better]
     for number in range(run.manifest.n_parts):
         rows = run.read_table("cases", number).to_pylist()
         cases = {case["id"]: case for case in rows if case_ids is None or case["id"] in case_ids}
         for call in run.read_table("executions", number).to_pylist() if cases else ():
             if (case := cases.get(call["case_id"])) and call["status"] == "OK" and call["output"] is not None:
-                grounded = criterion.type == "groundedness_judge"
                 output, context = _loaded(call["output"]), passages(_loaded(call["artifacts"])) if grounded else ABSENT
-                key = jsontext.identify([case["input_key"], output, None if context is ABSENT else context])
+                key = jsontext.identify([case["input_key"], output, None if context is ABSENT else context, scale])
                 item = Item(case["id"], call["replicate"], key)
                 yield Output(item, _loaded(case["input"]), _loaded(case["expected"]), context, output)
 

@@ -22,14 +22,18 @@ _KEEP_REF = "Leave the ref column as it was exported, and import the sheet into 
 
 def write_sheet(path: Path, labelling: Labelling, outputs: Sequence[Output]) -> None:
     """`ref` names the run, the criterion and the output, in a form that no spreadsheet takes for a number."""
-    run, criterion, labels = labelling.run, labelling.criterion, labelling.blind_labels()
+    run, criterion = labelling.run, labelling.criterion
+    given = {
+        key: {"label": labelling.spelt(label.value), "note": label.note or ""}
+        for key, label in labelling.blind_labels().items()
+    }
     place = run.manifest.measurement.criteria.index(criterion)
     rows = [
         {
             "criterion": criterion.name,
             "id": each.item.case_id,
             **each.sections(),
-            "label": labelling.spelt(labels[each.item.key].value) if each.item.key in labels else "",
+            **given.get(each.item.key, {}),
             "ref": f"{run.id}-{place}-{each.item.key}",
         }
         for each in outputs

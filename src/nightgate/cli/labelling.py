@@ -78,6 +78,8 @@ def export(run: str, criterion: str | None, sample: int | None, output: Path, by
     from nightgate.assessment.sheets import write_sheet
     from nightgate.reports.figures import counted
 
+    if output.suffix.lower() != ".csv":
+        raise UsageError("the sheet is written as CSV", file=output, fix="Name a file that ends in .csv.")
     labelling, outputs = _drawn(config, run, criterion, sample, by)
     write_sheet(output, labelling, outputs)
     name = shlex.quote(str(output))

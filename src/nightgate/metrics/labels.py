@@ -33,9 +33,10 @@ def draw_cases(evidence: Evidence, criterion: Criterion, size: int) -> tuple[set
 
 @dataclass(frozen=True)
 class Correction:
-    """Each array has one entry a case."""
+    """Each array has one entry a case. Its label lies between two values, which differ if a replicate has no output."""
 
-    label: Floats
+    label_low: Floats
+    label_high: Floats
     drawn: Bools
     probability: float
 
@@ -44,29 +45,37 @@ class Correction:
         """None until the draw has a label. A case is valued at the mean label of its replicates."""
         if not criterion.range or not any(key in labels for key in draw.keys):
             return None
-        grid = np.full(evidence.errored.shape, np.nan)
+        # Both ends, by case and replicate.
+        grid = np.tile(criterion.range, (*evidence.errored.shape, 1))
         if criterion.on_execution_error == "fail":
             grid[evidence.errored] = criterion.range[criterion.lower_is_better]
         drawn = np.zeros(len(grid), dtype=bool)
         for item, case in _placed(evidence, draw.items):
             drawn[case] = True
-            if (label := labels.get(item.key)) and criterion.range[0] <= label.value <= criterion.range[1]:
-                grid[case, item.replicate - 1] = label.value
-        applies = evidence.excluded[criterion.name] == 0
-        return cls(grid.sum(axis=1, where=applies) / applies.sum(axis=1).clip(1), drawn, draw.probability)
+            grid[case, item.replicate - 1] = labels[item.key].value if item.key in labels else np.nan
+        applies = (evidence.excluded[criterion.name] == 0)[..., None]
+        low, high = (grid.sum(axis=1, where=applies) / applies.sum(axis=1).clip(1)).T
+        return cls(low, high, drawn, draw.probability)
 
     def take(self, cases: Labels | Bools) -> "Correction":
         """Cases were drawn independently, so a slice's share of the draw is a draw from the slice."""
-        return Correction(self.label[cases], self.drawn[cases], self.probability)
+        return Correction(self.label_low[cases], self.label_high[cases], self.drawn[cases], self.probability)
 
     def summarise(self, definition: Definition, values: Values, rigour: Rigour, scope: str | None = None) -> Metric:
         assert definition.range
         bottom, span = definition.range[0], definition.range[1] - definition.range[0]
         eligible, own = values.eligible(), self.take(values.excluded == 0)
-        low, high, label = ((each - bottom) / span for each in (eligible.low, eligible.high, own.label))
+        low, high = ((each - bottom) / span for each in (eligible.low, eligible.high))
         groups = eligible.groups if summary.is_grouped(eligible) else None
-        point, interval = corrected_interval(low, high, label, own.drawn, own.probability, rigour.confidence, groups)
-        estimate, lower, upper = (None if each is None else bottom + each * span for each in (point, *interval))
+        (point, worst), (highest, best) = (
+            corrected_interval(
+                low, high, (label - bottom) / span, own.drawn, own.probability, rigour.confidence, groups
+            )
+            for label in (own.label_low, own.label_high)
+        )
+        # The two estimates are the same, but each is held within its own interval.
+        shares = highest if point == worst.upper else point, worst.lower, best.upper
+        estimate, lower, upper = (None if each is None else bottom + each * span for each in shares)
         return summary.metric_from(
             definition,
             values,
@@ -75,7 +84,7 @@ class Correction:
             scope=scope,
             judge_opinion=False,
             n_drawn=int(own.drawn.sum()),
-            n_labelled=int((own.drawn & ~np.isnan(own.label)).sum()),
+            n_labelled=int((own.drawn & ~np.isnan(own.label_low)).sum()),
         )
 
 
@@ -84,12 +93,16 @@ def pairs_of(
 ) -> Iterator[Pair]:
     """Each labelled output once, beside its verdict."""
     middle = sum(criterion.range or ()) / 2
+
+    def passes(value: float) -> bool:
+        return value < middle if criterion.lower_is_better else value > middle
+
     by_key = {item.key: item for item in items if item.key in labels}
     for item, case in _placed(evidence, by_key.values()):
         if not evidence.excluded[criterion.name][case, item.replicate - 1]:
             judged = float(evidence.judged[criterion.name][case, item.replicate - 1])
             group = digest(evidence.cases["group_id"][case].as_py() or evidence.cases["input_key"][case].as_py())
-            yield Pair(item.key, group, labels[item.key].value > middle, None if np.isnan(judged) else judged > middle)
+            yield Pair(item.key, group, passes(labels[item.key].value), None if np.isnan(judged) else passes(judged))
 
 
 class Agreement(NamedTuple):

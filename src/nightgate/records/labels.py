@@ -15,7 +15,7 @@ class Act(Record):
 
 class Label(Act):
     key: str
-    """Names an input and an output."""
+    """Names an input, an output and a scale."""
     value: float
     """1 for a pass and 0 for a failure, or else a score."""
     drawn: bool
@@ -45,7 +45,7 @@ class Draw(Act):
 
 
 class Pair(NamedTuple):
-    """A label beside the judge's verdict. A score counts as a pass in the upper half of its scale."""
+    """A label beside the judge's verdict. A score counts as a pass in the better half of its scale."""
 
     key: str
     group: str
