@@ -72,7 +72,9 @@ def main() -> NoReturn:
     # Imports make many objects that all stay. Collecting less often saves a fifth of start-up.
     gc.set_threshold(200_000, 20, 20)
     os.environ["DO_NOT_TRACK"] = "1"
-    logging.raiseExceptions = False  # or Prefect prints each batch of log lines that a dead server did not take
+    # Or Prefect prints each event and log line that a dead server did not take.
+    logging.raiseExceptions = False
+    logging.getLogger("prefect._internal.concurrency").addFilter(lambda record: False)
     sys.meta_path.insert(0, _WithoutPandas())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

@@ -46,7 +46,7 @@ def quiet() -> Iterator[None]:
         # Prefect's background threads serve every flow, so their lines cannot be told apart.
         return record.name in _RUN_LOGGERS or not record.name.startswith("prefect")
 
-    loggers = map(logging.getLogger, (None, "prefect", "prefect._internal", *_RUN_LOGGERS))
+    loggers = map(logging.getLogger, (None, "prefect", *_RUN_LOGGERS))
     handlers = {each for logger in loggers for each in logger.handlers if not isinstance(each, APILogHandler)}
     token = _ours.set(True)
     for handler in handlers:
