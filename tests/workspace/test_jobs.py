@@ -221,7 +221,10 @@ def test_nothing_is_uploaded_through_a_link_or_without_egress(site, project, ech
 
 
 def test_credentials_are_listed_by_name_and_can_be_deleted(site, project, store):
-    assert store("KEY", "API.example.test").code == 0
+    assert store("KEY", "API.example.test", f"\ufeff{TOKEN}\r").code == 0
+    with site.workspace.db() as db:
+        assert site.workspace.unseal(db.get(Credential, "KEY")) == TOKEN
+    assert "not UTF-8" in store("KEY", "a.test", "\udcff").err
     assert [store("KEY", "https://a.test").code, store("no name", "a.test").code, store("K", "a.test", " ").code] == [
         2
     ] * 3

@@ -79,9 +79,9 @@ _act(hosts, "remove", "DELETE hosts", ["host"], "Stop allowing a host.", "stagin
 def set_credential(name: str, host: str) -> None:
     """Store a value, read from standard input, that jobs can use as ${NAME}."""
     value = click.prompt(name, hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
-    if not value.strip():
+    if not (value := value.removeprefix("\ufeff").strip()):
         raise UsageError("standard input holds no value")
-    call("PUT", "credentials", name=name, host=host, value=value.strip())
+    call("PUT", "credentials", name=name, host=host, value=value)
     common.note(f"Stored {name} for {host}.")
 
 

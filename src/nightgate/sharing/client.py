@@ -93,6 +93,8 @@ class Client:
         try:
             with httpx.Client(headers=headers, timeout=_TIMEOUT, trust_env=not plain, verify=not plain) as http:
                 reply = http.request(method, f"{self.url}/api/{path}", **options)
+        except UnicodeEncodeError:
+            raise UsageError("a value that was given is not UTF-8 text") from None
         except httpx.HTTPError as error:
             fix = "Check the address, and that the workspace is up. Nothing on this machine has changed."
             raise NightgateError(
