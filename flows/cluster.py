@@ -14,6 +14,7 @@ from prefect_dask.client import PrefectDaskClient
 from prefect_dask.task_runners import DaskTaskRunner
 
 from nightgate.errors import NightgateError, UsageError
+from nightgate.flows.publishing import flow_context
 from nightgate.redaction import scrub
 from nightgate.tasks.board import Board
 from nightgate.tasks.job import Job
@@ -73,13 +74,11 @@ class Cluster(DaskTaskRunner):
         return future.result() if state.is_completed() else state.name
 
     def _prepare(self, board: Board) -> None:
-        context = FlowRunContext.get()
-        assert context
-        assert context.flow_run
+        _, flow_run = flow_context()
         settings = {"settings_context": serialize_context()["settings_context"]}
         try:
             self.client.register_plugin(board)
-            problems = self.client.run(_problem, self.job, settings, context.flow_run.id, on_error="return")
+            problems = self.client.run(_problem, self.job, settings, flow_run.id, on_error="return")
         except Exception as error:
             problems = {self.address: error}
         for address, problem in problems.items():

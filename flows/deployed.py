@@ -1,5 +1,7 @@
 """The flow as a deployment starts it: the same steps, on a request that whoever starts the run can only narrow."""
 
+import sys
+import traceback
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
@@ -7,11 +9,13 @@ from typing import Any, Final
 from prefect import State
 
 from nightgate.config.setup import Setup
-from nightgate.errors import UsageError
+from nightgate.errors import NightgateError, UsageError
 from nightgate.flows.evaluate import gate_flow, run_gate
 from nightgate.flows.launch import Launch
 from nightgate.flows.publishing import flow_context
 from nightgate.records.request import RunRequest
+from nightgate.redaction import scrub
+from nightgate.reports.text import plain_lines
 
 ENTRYPOINT: Final = f"{__name__}.deployed"
 
@@ -34,7 +38,12 @@ def deployed(
         policy: The policy file. Only the deployment sets it.
     """
     request = RunRequest(config=config, policy=policy, system_version=system_version, vars=vars or {}, fresh=fresh)
-    return run_gate(Launch(), lambda: _setup(request))
+    state = run_gate(launch := Launch(), lambda: _setup(request))
+    if error := launch.error:
+        # Prefect may not be told the cause, so it goes to the terminal of `serve` or the worker.
+        cause = error.detail if isinstance(error, NightgateError) else "".join(traceback.format_exception(error))
+        sys.stderr.write(plain_lines(scrub(cause)) + "\n" if cause else "")
+    return state
 
 
 def _setup(request: RunRequest) -> Setup:

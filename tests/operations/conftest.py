@@ -1,6 +1,9 @@
+import contextlib
+
 import pytest
 
 from nightgate.server.connection import connected
+from tests.operations.site import Site
 
 
 @pytest.fixture(scope="module")
@@ -15,3 +18,9 @@ def client(server):
 
     with get_client(sync_client=True) as opened:
         yield opened
+
+
+@pytest.fixture
+def site(tmp_path, client):
+    with contextlib.ExitStack() as stack:
+        yield Site(tmp_path, client, stack)

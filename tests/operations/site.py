@@ -6,9 +6,12 @@ import signal
 import threading
 import uuid
 
-from prefect.client.schemas.filters import ArtifactFilter, DeploymentFilter
+from prefect.client.schemas.filters import ArtifactFilter, DeploymentFilter, FlowRunFilter
 from prefect.client.schemas.sorting import FlowRunSort
+from prefect.flow_engine import run_flow
 
+from nightgate.flows.deployed import deployed
+from nightgate.operations.waiting import Waiter, start
 from tests.support.project import Project, cases, eventually, finish
 from tests.support.service import Service
 
@@ -60,17 +63,23 @@ class Site:
     def trigger(self, *options):
         return self.elsewhere.run("trigger", self.name, "--timeout", 100, *options)
 
-    def start_hanging(self, *options, where=None):
+    def start_hanging(self):
         """A process whose run has 15 answers and waits for the other 5."""
         self.hang_from = 15
-        process = (where or self.elsewhere).start(*(options or ("trigger", self.name, "--json")))
+        process = self.elsewhere.start("trigger", self.name, "--json")
         eventually(lambda: self.calls == 20, 100)
         return process
 
+    def run_here(self, **parameters):
+        """A run of the deployment in this process, which spares the start of another."""
+        flow_run = self.client.read_flow_run(start(self.client, self.name, parameters))
+        run_flow(deployed, flow_run, return_type="state")
+        return Waiter(self.client, flow_run.id).outcome()
+
     def flow_runs(self):
         """Newest first, without those still to come."""
-        runs = self.client.read_flow_runs(sort=FlowRunSort.EXPECTED_START_TIME_DESC)
-        return [run for run in runs if f"project:{self.name}" in run.tags and run.state_type != "SCHEDULED"]
+        own = FlowRunFilter(tags={"all_": [f"project:{self.name}"]}, state={"type": {"not_any_": ["SCHEDULED"]}})
+        return self.client.read_flow_runs(flow_run_filter=own, sort=FlowRunSort.EXPECTED_START_TIME_DESC)
 
     def artifacts(self, flow_run, kind):
         wanted = ArtifactFilter(flow_run_id={"any_": [flow_run.id]}, type={"any_": [kind]})

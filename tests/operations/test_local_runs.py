@@ -1,6 +1,5 @@
 """What Prefect can do to a run that no deployment started."""
 
-import contextlib
 import os
 import signal
 import sys
@@ -10,14 +9,7 @@ from prefect import tags
 from prefect.states import Cancelled, Cancelling
 
 from nightgate.flows.watching import DEAD_RUNS
-from tests.operations.site import Site
 from tests.support.project import eventually, finish
-
-
-@pytest.fixture
-def site(tmp_path, client):
-    with contextlib.ExitStack() as stack:
-        yield Site(tmp_path, client, stack)
 
 
 @pytest.mark.parametrize("state", [Cancelling, Cancelled])

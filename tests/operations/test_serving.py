@@ -9,10 +9,9 @@ import subprocess
 import pytest
 from prefect.states import Scheduled
 
-from nightgate.errors import UsageError
 from nightgate.operations.checking import timetable
 from nightgate.operations.deployments import Source, register
-from nightgate.operations.waiting import Waiter, start
+from nightgate.operations.waiting import Waiter
 from tests.operations.site import FLOOR, HOOK_PATH, PRIVATE_WORDS, Site, running
 from tests.support.project import eventually, finish
 
@@ -93,13 +92,6 @@ def test_a_refusal_is_exit_2_and_is_posted(site):
     assert site.post_about("is Refused")
 
 
-def test_a_run_cannot_choose_its_policy(site):
-    lax = site.project.write("lax.yaml", {"rules": [FLOOR | {"min": 0.0}]})
-    with pytest.raises(UsageError, match="cannot change its deployment's policy"):
-        Waiter(site.client, start(site.client, site.name, {"policy": str(lax)})).wait(100)
-    assert site.calls == 0
-
-
 def test_stopping_the_trigger_cancels_the_run_and_a_retry_resumes_it(site):
     process = site.start_hanging()
     flow_run = site.flow_runs()[0]
@@ -120,7 +112,7 @@ def test_a_killed_run_is_exit_5_and_is_posted(site):
     process = site.start_hanging()
     os.kill(int(subprocess.check_output(["pgrep", "-P", str(site.serve.pid)])), signal.SIGKILL)
     outcome = finish(process)
-    assert (outcome.code, outcome.out) == (5, "")
+    assert (outcome.code, outcome.json["exit_code"], "gate" in outcome.json) == (5, 5, False)
     assert "ended as Crashed" in outcome.err
     assert site.post_about("is Crashed")
 

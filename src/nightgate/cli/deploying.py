@@ -3,13 +3,14 @@
 import contextlib
 import math
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from nightgate.cli import common
-from nightgate.errors import UsageError
+from nightgate.errors import NightgateError, UsageError
 from nightgate.redaction import scrub
 from nightgate.reports.text import plain
 
@@ -19,11 +20,14 @@ if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient
 
     from nightgate.operations.deployments import Source
+    from nightgate.server.connection import Server
 
 _name_option = click.option("--name", metavar="NAME", help="The deployment's name, if not the project's.")
 _cron_option = click.option("--cron", metavar="C", help="When to run by itself, such as '0 2 * * *'.")
 _timezone_option = click.option("--timezone", metavar="Z", help="The schedule's time zone, if not UTC.")
 _SECONDS = click.FloatRange(0, min_open=True)
+# A server on SQLite answers 503 whenever two writes meet.
+_RETRIES = 3
 
 
 @click.command(epilog=common.example("serve", "serve --cron '0 2 * * *' --timezone Europe/Paris"))
@@ -34,9 +38,7 @@ _SECONDS = click.FloatRange(0, min_open=True)
 @_timezone_option
 def serve(config: str | None, policy: str | None, name: str | None, cron: str | None, timezone: str | None) -> None:
     """Serve the project as a deployment, and run its scheduled and triggered runs here."""
-    from nightgate.server.connection import connected
-
-    with connected(common.note) as server, _client() as client:
+    with _api() as (server, client):
         from nightgate.operations.deployments import Source
         from nightgate.operations.serving import Serving
 
@@ -70,9 +72,7 @@ def deploy(
     """Register the project on a work pool, from this folder or from a git repository."""
     if (branch or token_block) and not repo:
         raise click.UsageError("--branch and --token-block need --repo.")
-    from nightgate.server.connection import connected
-
-    with connected(common.note) as server, _client() as client:
+    with _api() as (server, client):
         from nightgate.operations.deployments import Source
 
         if repo:
@@ -117,9 +117,7 @@ def trigger(
     for secret in (key for key, value in variables.items() if scrub(value) != value):
         fix = "Give it to the worker's environment, and write ${NAME} in the project file."
         raise UsageError(f"the var '{secret}' holds a secret, and Prefect shows a run's parameters to all", fix=fix)
-    from nightgate.server.connection import connected
-
-    with connected(common.note) as server, _client() as client:
+    with _api() as (server, client):
         from nightgate.operations.waiting import Waiter, start
 
         parameters = {"system_version": system_version, "vars": variables, "fresh": fresh}
@@ -140,10 +138,25 @@ def trigger(
     return common.write_reports(result, markdown, junit)
 
 
-def _client() -> "SyncPrefectClient":
-    from prefect.client.orchestration import get_client
+@contextlib.contextmanager
+def _api() -> Iterator[tuple["Server", "SyncPrefectClient"]]:
+    from nightgate.server.connection import connected
 
-    return get_client(sync_client=True)
+    with connected(common.note) as server:
+        import httpx
+        from prefect.client.orchestration import get_client
+        from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+        retries = {PREFECT_CLIENT_MAX_RETRIES: max(_RETRIES, PREFECT_CLIENT_MAX_RETRIES.value())}
+        try:
+            with temporary_settings(retries), get_client(sync_client=True) as client:
+                yield server, client
+        except httpx.HTTPError as error:
+            raise NightgateError(
+                f"the Prefect server at {server.api_url} did not take a request",
+                fix="Check that it is up, and that your credentials may write to it.",
+                detail=str(error) or type(error).__name__,
+            ) from None
 
 
 def _register(
@@ -162,13 +175,8 @@ def _register(
     if pool and ensure_pool(client, pool):
         common.note(f"Created the process pool '{pool}'.")
     deployment = register(client, source, name, times, pool)
-    common.say(
-        [
-            plain(
-                f"Deployed {name}. Schedule: {in_words(times)}. Start a run with: nightgate trigger {shlex.quote(name)}"
-            )
-        ]
-    )
+    command = f"nightgate trigger {shlex.quote(name)}"
+    common.say([plain(f"Deployed {name}. Schedule: {in_words(times)}. Start a run with: {command}")])
     if source.setup.policy is None:
         common.note("The project has no policy, so its runs only measure, and `trigger` refuses them in CI.")
     return deployment

@@ -1,6 +1,7 @@
 """A process that loads the flow, and then runs the one flow run whose id it is sent."""
 
 import gc
+import logging
 import sys
 from uuid import UUID
 
@@ -17,6 +18,7 @@ def main() -> None:
     if flow_run_id := sys.stdin.read():
         with connected():
             run_flow(deployed, load_flow_run(UUID(flow_run_id)), return_type="state")
+        logging.disable()  # or Prefect warns that it is still sending its last events
 
 
 if __name__ == "__main__":
