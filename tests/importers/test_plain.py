@@ -72,6 +72,12 @@ def test_the_report_shows_the_decision_of_the_import(project):
     assert "BLOCK (exit 1)" in project.run("report").err
 
 
+def test_dotted_and_other_columns_are_read_from_any_row_of_a_case(project):
+    imported(project, f"{HEADER},input.q,scorer,metadata.group_id\na,correct,,,,\na,polite,1,why,me,g")
+    row = json.loads(project.run("export", "--format", "jsonl").out)
+    assert (row["input"], row["metadata"]["scorer"], row["group_id"]) == ({"q": "why"}, "me", "g")
+
+
 def test_a_word_for_no_error_is_no_error(project):
     rows = (f"{word},correct,false,{word}" for word in ("no", "None", "null", "N/A", "0.0", "boom"))
     assert counts(imported(project, "\n".join([f"{HEADER},error", *rows]))) == (5, 1, 0)

@@ -99,7 +99,6 @@ def _add(scores: Scores, sample: dict[str, Any]) -> None:
         prompt = {"input": prompt, "choices": sample["choices"]}
     target, group = content_of(sample.get("target") or ABSENT), text_of(metadata.get("group_id")) or None
     scores.add_case(Case(call[0], content_of(prompt), target, metadata, group))
-    scores.cases[call[0]] = scores.cases[call[0]]._replace(metadata=metadata)
     if problem := sample.get("error") or sample.get("invalidation"):
         scores.add_call(call, errored(problem.get("message") if isinstance(problem, dict) else problem))
         return

@@ -26,9 +26,10 @@ from nightgate.records.rows import Case
 
 REQUIRED: Final = ("case_id", "criterion")
 _FORM: Final = "Give case_id, criterion, and passed or score."
+_VALUES: Final = frozenset({"passed", "score"})
 _PARTS: Final = ("input", "expected", "output", "metadata")
 _KNOWN: Final = frozenset(
-    {*REQUIRED, "passed", "score", "min", "max", "error", "status", "reason", "replicate", "group_id", "system"}
+    {*REQUIRED, *_VALUES, "min", "max", "error", "status", "reason", "replicate", "group_id", "system"}
     | {"input", "expected", "output"}
 )
 _VERDICTS: Final = dict.fromkeys(("true", "1", "1.0", "yes", "pass", "passed"), True) | dict.fromkeys(
@@ -86,13 +87,17 @@ def _nested_columns(columns: tuple[str, ...]) -> list[tuple[str, str, str]]:
     """Each column that is one key of a part, such as `input.question`, with that part and key."""
     if lacking := [name for name in REQUIRED if name not in columns]:
         raise UsageError(f"this row has no '{lacking[0]}'", fix=_FORM)
+    # A misspelling is refused only where overlooking it could change a result.
+    absent = _KNOWN.difference(columns, ["reason"], ["score"] if "passed" in columns else [])
     found = []
     for column in (column for column in columns if column not in _KNOWN):
-        if meant := closest(column, _KNOWN.difference(columns), cutoff=0.8):
-            raise UsageError(f"unknown column '{column}'", fix=f"Did you mean '{meant}'? If not, rename it.")
         part, _, key = column.partition(".")
-        found.append((column, part, key) if part in _PARTS and key else (column, "metadata", column))
-    if {"passed", "score", "error", "status"}.isdisjoint(columns):
+        if not (part in _PARTS and key):
+            part, key = "metadata", column
+            if meant := closest(column, absent, cutoff=0.8):
+                raise UsageError(f"unknown column '{column}'", fix=f"Did you mean '{meant}'? If not, rename it.")
+        found.append((column, part, key))
+    if {*_VALUES, "error", "status"}.isdisjoint(columns):
         raise UsageError("this row has no 'passed'", fix=_FORM)
     return found
 
@@ -101,7 +106,8 @@ def _add(scores: Scores, row: dict[str, Any], others: dict[str, Any] | None, cri
     case_id = name_of(row.get("case_id"), "case_id")
     if others and isinstance(others.get("metadata"), dict):
         others |= others.pop("metadata")
-    group = name_of(row["group_id"], "group_id") if "group_id" in row else None
+    group = row.get("group_id", others.get("group_id") if others else None)
+    group = None if group is None else name_of(group, "group_id")
     case_input, expected = content_of(row.get("input", ABSENT)), content_of(row.get("expected", ABSENT))
     scores.add_case(Case(case_id, case_input, expected, content_of(others or None), group))
     call = case_id, _replicate(row["replicate"]) if "replicate" in row else None

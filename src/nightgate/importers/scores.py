@@ -44,13 +44,13 @@ class Scores:
     """Whether the format has no place for a range."""
 
     def add_case(self, case: Case) -> None:
-        """Rows of one case may each give a part of it, and must agree."""
+        """Rows of one case may each give a part of it, and must agree on all but its metadata."""
         known = self.cases.setdefault(case.id, case)
-        for part in ("input", "expected", "group_id") if known != case else ():
+        for part in ("input", "expected", "group_id", "metadata") if known != case else ():
             ours, theirs = getattr(case, part), getattr(known, part)
             if theirs in (ABSENT, None):
                 self.cases[case.id] = known = known._replace(**{part: ours})
-            elif ours not in (ABSENT, None, theirs):
+            elif part != "metadata" and ours not in (ABSENT, None, theirs):
                 message = f"an earlier row gives this case another {part}"
                 raise UsageError(message, fix="Give each case its own id.", detail=f"The id: {case.id}")
 

@@ -29,7 +29,8 @@ class Listing:
 
 def list_cases(run: Run, baseline: Run | None, with_content: bool) -> Listing:
     changes = _changes(run, baseline) if baseline else {}
-    outcomes, positions = {}, []
+    outcomes: dict[str, str] = {}
+    positions = []
     for part in run.parts(with_content=False):
         outcomes |= labels(part, run.manifest)
         positions += part.cases["position"].to_pylist()
