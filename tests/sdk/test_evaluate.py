@@ -1,7 +1,9 @@
 import asyncio
 import functools
+import importlib
 import threading
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -64,6 +66,8 @@ def test_the_sdk_and_the_command_give_identical_results(project):
     project.write("cases.jsonl", cases(20))
     with pytest.raises(UsageError, match="dataset has changed"):
         load_run()
+    with pytest.raises(UsageError, match="dataset has changed"):
+        compare("latest", ours)
     with pytest.raises(AssertionError, match="no policy"):
         assert_gate(load_run(no_gate=True))
 
@@ -78,12 +82,16 @@ def test_a_function_with_marked_evaluators_and_a_frame_of_cases(capsys):
         return output == expected
 
     frame = pd.DataFrame({"input.n": range(21), "input.say": "yes", "expected.label": ["yes"] * 20 + [None]})
+    frame["input.tags"], frame["day"] = [{"all": np.array([1, 2])}] * 21, pd.Timestamp("2020-01-02")
     evaluation = evaluate(echo, frame, [CORRECT, measured, agrees], policy=FLOOR)
     assert evaluation.metrics()["n_observed"].to_dict() == {"correct": 20, "length": 21, "agrees": 20} | {
         "first_attempt_ok": 21
     }
     assert estimates(evaluation) == [1, 3, 1]
+    assert '"tags":{"all":[1,2]}' in evaluation.cases()["input"][0]
     assert agrees(1, expected=1)
+    with pytest.raises(TypeError, match="by name"):
+        evaluator("correct")
     assert_gate(evaluation)
     assert "Gate: ALLOW (exit 0)" in capsys.readouterr().out
     assert load_run().allowed
@@ -100,6 +108,20 @@ def test_what_a_function_has_captured_is_part_of_its_version():
     assert run("yes", "yes") == ([1, 1], 0)
     assert run("no", "yes") == ([0, 0], 0)
     assert run("yes", "no") == ([1, 0], 2)
+
+
+def test_data_changed_in_any_module_reaches_the_workers_and_the_version(project, monkeypatch):
+    project.write("shop_settings.py", "WORD = 'yes'")
+    project.write("shop_app.py", "import shop_settings\nclass Bot:\n  def ask(self): return shop_settings.WORD")
+    monkeypatch.syspath_prepend(project.folder)
+    app = importlib.import_module("shop_app")
+
+    def run():
+        return estimates(evaluate(lambda case: {"label": app.Bot().ask()}, cases(2), [CORRECT]))
+
+    assert run() == [1]
+    app.shop_settings.WORD = "no"
+    assert run() == [0]
 
 
 def test_a_function_with_no_file_is_cached_only_with_a_version():

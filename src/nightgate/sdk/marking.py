@@ -30,6 +30,8 @@ def evaluator(function: Callable[..., Any] | None = None, /, **options: Unpack[E
     """
     if function is None:
         return lambda function: evaluator(function, **options)
+    if not callable(function):
+        raise TypeError('@evaluator takes its options by name, as in @evaluator(criterion="correct")')
 
     @wraps(function)
     def marked(*arguments: Any, **keywords: Any) -> Any:

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 import click
 
 from nightgate.assessment import stored
-from nightgate.assessment.assess import Assessment
-from nightgate.assessment.baselines import Baseline
 from nightgate.config import locate
 from nightgate.errors import NightgateError, UsageError
 from nightgate.files.documents import Document
@@ -118,14 +116,10 @@ def compare(
     """Compare two stored runs case by case, as `nightgate compare` does."""
     with with_details():
         project = candidate._project if isinstance(candidate, Evaluation) else _project(config)
-        store = locate.store_of(project)
-        ours, theirs = (
-            each._run if isinstance(each, Evaluation) else store.get(each) for each in (candidate, baseline)
-        )
-        document = _policy(policy, project, ours, no_gate)
-        read = locate.read_policy(document, ours.manifest.measurement) if document else None
-        assessment = Assessment(store, ours, read, Baseline(theirs.id, theirs), later_comparison=True)
-        return Evaluation(assessment.result(), ours, project, comparing=True)
+        ours, theirs = (each.run_id if isinstance(each, Evaluation) else each for each in (candidate, baseline))
+        document = _policy(policy, project, locate.store_of(project).get(ours), no_gate)
+        assessment = stored.comparison_assessment(project, ours, theirs, document)
+        return Evaluation(assessment.result(), assessment.run, project, comparing=True)
 
 
 def assert_gate(evaluation: Evaluation) -> None:

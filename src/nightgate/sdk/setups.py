@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
@@ -118,7 +119,7 @@ def _of_function(function: Callable[..., Any], cases: Cases, evaluators: Evaluat
         "system": _only(_SystemOptions, options)
         | {"name": name, "callable": system, "config": {"function": system.digest}},
         "evaluators": judges,
-        "vars": dict.fromkeys(options.get("vars", ())),
+        "vars": dict.fromkeys(options.get("vars") or ()),
     }
     fresh = options.get("fresh") or not (system.has_file or options.get("version"))
     policy = policy_file(options.get("policy"), None, options.get("no_gate", False), look=False)
@@ -155,4 +156,12 @@ def _rows(cases: Any) -> Iterable[Mapping[str, Any]]:
             raise UsageError("cases should be a list of mappings, a DataFrame or a file's path")
         return cases
     rows = zip(cases.to_dict("records"), cases.notna().to_numpy(), strict=True)
-    return ({key: row[key] for key, is_filled in zip(row, filled, strict=True) if is_filled} for row, filled in rows)
+    return ({key: _plain(row[key]) for key, has in zip(row, filled, strict=True) if has} for row, filled in rows)
+
+
+def _plain(value: Any) -> Any:
+    """pandas holds lists as arrays, and dates as its own type."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return [*map(_plain, value)] if isinstance(value, list) else value.isoformat() if isinstance(value, date) else value
