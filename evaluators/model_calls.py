@@ -25,6 +25,7 @@ _RULES = RetryRules(RetryRules().statuses | {409}, quota_spent)
 _BAD_KEY = re.compile(r"(?i)api.key not valid|(invalid|incorrect|valid) api.key")
 _BAD_MODEL = re.compile(r"(?i)model\b.{0,100}(not found|not exist)|(valid|unknown) model|model_not_found")
 _BAD_FORMAT = re.compile(r"response_format|output_config")
+_BAD_OPTION = re.compile(r"(?i)unsupported (parameter|value)|temperature\b.{0,40}(deprecated|not support)")
 _FLAGGED = re.compile(r"(?i)flagged|moderation")
 
 
@@ -66,6 +67,8 @@ class Line:
             cause, fix = f"found no model '{judge.model}' at {judge.address}", "Check `model` and `base_url`."
         elif status in (400, 422) and _BAD_FORMAT.search(detail):
             cause, fix = "was refused a reply in a JSON schema", "Set `structured_output: false`."
+        elif status in (400, 422) and _BAD_OPTION.search(detail):
+            cause, fix = "was refused one of its settings", "Remove `temperature` or `max_tokens`."
         elif failure.locked_out and status is None and not self._reached:
             cause, fix = f"cannot reach {judge.address}", "Start the server, or check `base_url`."
         else:

@@ -51,7 +51,7 @@ def _verdict(text: str, name: str, data: str) -> dict[str, Any]:
     if len({repr(each[name]) for each, _, _ in found}) != 1 or re.search(rf"""["']{name}["']\s*:""", prose):
         return {}
     case = _LAYOUT.sub("", data)
-    for each, start, end in reversed(found):
+    for each, start, end in found[::-1]:
         if _STARTS_A_LINE.search(text[max(start - 40, 0) : start]) and _LAYOUT.sub("", text[start:end]) not in case:
             return each
     return {}

@@ -179,6 +179,7 @@ def test_a_judge_that_passed_everything_labelled_is_never_validated(run, labels,
         (lambda rows: [*rows, rows[0] | {"ref": rows[0]["ref"][:-1]}], "names no drawn output"),
         (lambda rows: [{name: row[name] for name in row if name != "ref"} for row in rows], "lost its ref column"),
         (lambda rows: [{"id": "c2", "label": "pass"}, {"id": "c200", "label": "pass"}], "filled.csv:3"),
+        (lambda rows: [{"case": "c2", "label": "pass"}], "column of case ids `id`"),
         (lambda rows: [row | {"label": ""} for row in rows], "no row has a label"),
     ],
 )

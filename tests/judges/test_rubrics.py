@@ -86,7 +86,8 @@ def test_the_default_request_suits_a_reasoning_model_in_strict_mode(provider):
         "/v1/chat/completions",
         50,
     )
-    assert ask(settings | {"temperature": 0}).cause == "judge returned HTTP 400"
+    with pytest.raises(NightgateError, match="refused one of its settings"):
+        ask(settings | {"temperature": 0})
 
 
 def test_anthropic_is_asked_and_read_in_its_own_way(provider):

@@ -100,6 +100,9 @@ def test_a_judge_that_is_not_there_stops_the_run_and_keeps_the_answers_so_far(pr
         absent = rubric_judge(provider, base_url=f"http://127.0.0.1:{unheard.getsockname()[1]}/v1")
         stopped = project.setup(cases(1), evaluators=[absent]).run("run")
     assert (stopped.code, "cannot reach" in stopped.err, estimate(project)[0]) == (5, True, (0, 1))
+    assert "is a partial run" in project.run("labels", "export").err
+    project.run("labels", "import", project.write("picked.csv", "id,label\nc0,pass\n"))
+    assert "labelled passes have no verdict" in project.run("evaluators", "validate").out
 
 
 def test_a_judges_own_budget_cancels_the_run(project, provider):
@@ -123,6 +126,9 @@ def test_a_scorer_that_returns_nonsense_loses_only_those_cases(project):
         4,
         0.8,
     )
+    project.run("labels", "import", project.write("picked.csv", "id,label\nc0,1\n"), "--criterion", "correct")
+    checked = project.run("evaluators", "validate", "correct").out
+    assert ("needs no validation" in checked, "label more" in checked) == (True, False)
 
 
 def test_the_example_runs_offline_and_its_judge_is_not_yet_trusted(project):

@@ -95,6 +95,9 @@ class Labelling:
         """The run's one draw, made now if it has none."""
         if earlier := self.drawn():
             return earlier
+        if not self.run.manifest.complete:
+            fix = "Draw from a complete run: labels on this one would mostly miss that run's draw."
+            raise UsageError(f"{self.run.id} is a partial run", fix=fix)
         case_ids, probability = draw_cases(self.evidence, self.criterion, size)
         items = [each.item for each in outputs_of(self.run, self.criterion, case_ids)]
         draw = Draw(by=by, run_id=self.run.id, version=self.criterion.version, probability=probability, items=items)

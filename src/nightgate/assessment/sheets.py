@@ -115,7 +115,8 @@ def _by_ref(ref: str, of_draw: Callable[[str, str], _Source | None]) -> tuple[_S
 
 def _by_id(row: Mapping[str, str], by_hand: Callable[[], _Source]) -> tuple[_Source, str]:
     if "id" not in row:
-        raise UsageError("this sheet has neither a ref column nor an id column", fix=_KEEP_REF)
+        fix = "Keep an exported sheet's ref column. In a sheet of your own, name the column of case ids `id`."
+        raise UsageError("this sheet has neither a ref column nor an id column", fix=fix)
     if "criterion" in row and "output" in row:
         raise UsageError("this exported sheet has lost its ref column", fix=_KEEP_REF)
     source = by_hand()

@@ -89,8 +89,8 @@ def _validation_lines(report: dict[str, Any]) -> Iterator[str]:
         for (label, verdicts), side in zip(report["confusion"].items(), ("passes", "failures"), strict=True)
     ]
     yield from screen.table([["Label", "Judged pass", "Judged fail", "No verdict", "Agreement"], *rows])
-    yield ""
-    yield from screen.wrap(" ".join(_advice(report)))
+    if report["standing"] != "needs no validation":
+        yield from ["", *screen.wrap(" ".join(_advice(report)))]
     yield from ["", f"Disagreements: {len(wrong):,}"] if wrong else []
     for each in wrong[:_MOST_DISAGREEMENTS]:
         why = f": {excerpt(each['reason'], 200)}" if each["reason"] else ""
@@ -105,10 +105,12 @@ def _share(agreed: int, n: int, lower: float, upper: float) -> str:
 
 def _advice(report: dict[str, Any]) -> Iterator[str]:
     yield f"Both lower bounds must reach {report['bar'] * 100:g}%."
-    for name in ("passes", "failures"):
+    for name, verdicts in zip(("passes", "failures"), report["confusion"].values(), strict=True):
         side = report["agreement"][name]
         if side["lower"] < report["bar"] and side["agreed"] >= report["bar"] * side["n"]:
             yield f"Too few {name} are labelled to show that; label more."
+        elif side["lower"] < report["bar"] and side["agreed"] + verdicts["none"] >= report["bar"] * side["n"]:
+            yield f"Too many labelled {name} have no verdict; mend the judge's errors, and run again."
         elif side["lower"] < report["bar"] or not side["agreed"]:
             yield f"The judge misses too many of the labelled {name}; improve the rubric or the model."
     if report["n_labels_unused"]:
