@@ -36,9 +36,11 @@ class Prepared:
         baseline = choose_baseline(setup.store, setup.request.baseline, setup.policy)
         if baseline and baseline.run and not baseline.run.manifest.complete:
             raise UsageError(f"the baseline {baseline.run.id} is a partial run", fix="Name a complete one.")
-        # Taken first, so that an edit while the file is read shows as a change.
-        dataset_file = setup.dataset_file_digest()
-        suite = suite or Suite.load(setup.project, setup.root)
+        dataset_file = "" if suite else setup.dataset_file_digest()
+        if not (suite := suite or Suite.stored(setup.store, dataset_file)):
+            suite = Suite.load(setup.project, setup.root)
+            if dataset_file != setup.dataset_file_digest():
+                raise UsageError("the dataset changed while it was read", fix="Run again once it is saved.")
         for evaluator in setup.project.evaluators:
             if objection := evaluator.objection(suite.references()):
                 raise UsageError(f"'{evaluator.criterion}' cannot judge this suite: {objection}")
@@ -56,7 +58,7 @@ def open_run(prepared: Prepared, flow_run_id: str | None) -> Iterator[Opened]:
     setup = prepared.setup
     setup.store.stamp()
     with Session(setup) as session:
-        deployed = wait_for(session.system.deployed_version(prepared.suite.cases["input"][0].as_py()))
+        deployed = wait_for(session.system.deployed_version(prepared.suite.first_case()["input"]))
         run = Run(setup.store.files, _manifest(prepared, session, deployed, flow_run_id))
         if prepared.baseline and prepared.baseline.run:
             check_comparable(run.manifest.measurement, prepared.baseline.run, setup.policy)

@@ -12,7 +12,7 @@ from nightgate.tasks.session import Session
 
 
 def try_first_case(prepared: Prepared) -> CaseRecord:
-    (case,) = prepared.suite.cases.slice(0, 1).to_pylist()
+    case = prepared.suite.first_case()
     with Session(prepared.setup) as session:
         wait_for(session.system.deployed_version(case["input"]))
         execution = wait_for(session.system.call(case["input"]))

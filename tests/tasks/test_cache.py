@@ -193,3 +193,13 @@ def test_a_prompt_in_a_hidden_folder_is_part_of_the_version(project):
     for prompt, code in (("yes", 0), ("no", 1)):
         project.write(".prompts/p", prompt)
         assert project.run("run").code == code
+
+
+def test_a_suite_taken_from_the_last_run_follows_the_new_settings(project, echo):
+    rows = [row | {"metadata": {"side": row["input"]["n"] % 2}} for row in cases(60)]
+    project.setup(rows, echo.url).policy({"id": "floor", "metric": "correct", "min": 0.5}, early_stopping=True)
+    assert project.run("run", "--json").metric("correct")["n_observed"] == 25
+    assert project.run("run", "--json", "--no-gate").metric("correct")["n_observed"] == 60
+    assert project.run("check", "--json").json["trial"]["id"] == "c0"
+    project.configure(slices=["metadata.side"])
+    assert {each["n_observed"] for each in project.run("run", "--json", "--no-gate").json["slices"]} == {30}

@@ -11,6 +11,7 @@ from nightgate.assessment.baselines import choose_baseline
 from nightgate.assessment.capacity import capacity
 from nightgate.config import locate
 from nightgate.config.checks import read_project
+from nightgate.config.setup import dataset_file_digest
 from nightgate.config.suite import Suite
 from nightgate.decisions.policy import Policy, Rule
 from nightgate.files.documents import Document
@@ -52,7 +53,8 @@ def plan_for(project: Document | None, reference: str | None, policy_file: Docum
     store = locate.store_of(project)
     if project and not reference:
         settings = read_project(project)
-        suite, measurement = Suite.load(settings, project.path.parent), settings.measurement()
+        stored = Suite.stored(store, dataset_file_digest(settings, project.path.parent))
+        suite, measurement = stored or Suite.load(settings, project.path.parent), settings.measurement()
         cases, run = suite.cases, _latest_run_on(store, suite, measurement)
     else:
         run = store.get(reference or "latest")

@@ -83,7 +83,7 @@ class Client:
 
     async def start(self, url: httpx.URL) -> None:
         """Prepare to call the origin of `url`, without connecting yet. Raises UsageError."""
-        self._transport = await transport.connect(url, self._tls, self._context)
+        self._route = await transport.route_to(url, self._tls, self._context)
 
     async def close(self) -> None:
         if self._transport:
@@ -99,6 +99,7 @@ class Client:
         headers = {**_DEFAULT_HEADERS, "idempotency-key": os.urandom(16).hex(), **request.headers}
         attempts, retried, timed_out, latency_ms = 0, 0, False, None
         failure: CallFailed | None = None
+        pool = self._transport or self._connect()
         while not self._stopped:
             self.spending.check()
             await self.throttle.turn()
@@ -114,7 +115,7 @@ class Client:
             attempts += 1
             started = perf_counter()
             try:
-                value = await self._attempt(request, headers, read, started)
+                value = await self._attempt(pool, request, headers, read, started)
             except CallFailed as error:
                 failure, latency_ms = error, (perf_counter() - started) * 1000
             else:
@@ -130,10 +131,20 @@ class Client:
             self._count_lockout(failure)
         return Outcome(None, failure or self._stopped, attempts, timed_out, latency_ms)
 
+    def _connect(self) -> httpx.AsyncBaseTransport:
+        from nightgate.calls import connections
+
+        self._connections, self._transport = connections, connections.pool(self._route)
+        return self._transport
+
     async def _attempt(
-        self, request: Request, headers: dict[str, str], read: Callable[[Reply], Awaitable[T]], started: float
+        self,
+        pool: httpx.AsyncBaseTransport,
+        request: Request,
+        headers: dict[str, str],
+        read: Callable[[Reply], Awaitable[T]],
+        started: float,
     ) -> T:
-        assert self._transport, "start() comes first"
         # httpx's client layer (URL merging, cookies, redirects, auth flows) has nothing to do here, and is slow.
         prepared = httpx.Request(
             request.method,
@@ -145,7 +156,7 @@ class Client:
         prepared.read()
         try:
             async with asyncio.timeout(self._timeout_s):
-                response = await self._transport.handle_async_request(prepared)
+                response = await pool.handle_async_request(prepared)
                 try:
                     reply = Reply(self._subject, response, started)
                     if not 200 <= reply.status < 300:
@@ -156,8 +167,8 @@ class Client:
         except TimeoutError:
             message = f"{self._subject} timed out after {self._timeout_s:g} s"
             raise CallFailed(message, retry=True, timed_out=True) from None
-        except transport.CONNECTION_ERRORS as error:
-            raise transport.connection_failure(self._subject, error) from None
+        except self._connections.CONNECTION_ERRORS as error:
+            raise self._connections.connection_failure(self._subject, error) from None
 
     def _status_failure(self, reply: Reply, body: str) -> CallFailed:
         status = reply.status

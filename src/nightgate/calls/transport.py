@@ -1,22 +1,22 @@
-"""Connections: TLS, proxies and the pool."""
+"""How an origin is reached: TLS and proxies."""
 
 import ssl
+from typing import NamedTuple
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
-import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
 
 from nightgate import redaction
 from nightgate.calls import secrets
 from nightgate.calls.context import CallContext
-from nightgate.calls.failures import CallFailed, excerpt
+from nightgate.calls.failures import excerpt
 from nightgate.calls.settings import Tls
 from nightgate.errors import UsageError
 
-CONNECTION_ERRORS = (httpx.TransportError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-_KEEPALIVE_S = 4  # Common servers drop an idle connection after five seconds.
-_MAX_HEADER = 65536
+
+class Route(NamedTuple):
+    verify: ssl.SSLContext
+    proxy: httpx.Proxy | None
 
 
 def checked_url(text: str, setting: str) -> httpx.URL:
@@ -30,21 +30,13 @@ def checked_url(text: str, setting: str) -> httpx.URL:
     raise UsageError(f"{setting} is not an http or https URL", fix="Write it like https://host:8443/path.")
 
 
-async def connect(url: httpx.URL, tls: Tls | None, context: CallContext) -> httpx.AsyncBaseTransport:
-    """A pool of connections to the origin of `url`. Raises UsageError."""
+async def route_to(url: httpx.URL, tls: Tls | None, context: CallContext) -> Route:
+    """Raises UsageError."""
     proxy = _proxy(url)
     secure = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
     # Loading the authorities is slow, so plain HTTP gets a context that trusts none.
     verify = await _ssl_context(tls or Tls(), context) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=verify, keepalive_timeout=_KEEPALIVE_S),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        max_line_size=_MAX_HEADER,
-        max_field_size=_MAX_HEADER,
-    )
-    # aiohttp would silently repeat a dropped GET or PUT, outside the budget, the rate and the count of attempts.
-    session._retry_connection = False
-    return AiohttpTransport(verify=verify, proxy=proxy, client=session)
+    return Route(verify, proxy)
 
 
 async def _ssl_context(tls: Tls, context: CallContext) -> ssl.SSLContext:
@@ -77,26 +69,3 @@ def _proxy(url: httpx.URL) -> httpx.Proxy | None:
     proxy_url = checked_url(address, f"{scheme.upper()}_PROXY")
     redaction.remember(proxy_url.password)
     return httpx.Proxy(proxy_url)
-
-
-def connection_failure(subject: str, error: Exception) -> CallFailed:
-    """Name the cause as httpx's own transport would; this one calls nearly everything a ConnectError."""
-    cause = error.__cause__ if isinstance(error, httpx.TransportError) else error
-    if isinstance(cause, aiohttp.ConnectionTimeoutError):
-        kind = "ConnectTimeout"
-    elif isinstance(cause, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError):
-        kind = "ProxyError"
-    elif isinstance(cause, aiohttp.ClientConnectorError):
-        kind = "ConnectError"
-    elif isinstance(cause, aiohttp.ClientResponseError | aiohttp.http.HttpProcessingError):
-        kind = "RemoteProtocolError"
-    else:
-        kind = "ReadError"
-    untrusted = isinstance(cause, aiohttp.ClientConnectorCertificateError)
-    return CallFailed(
-        f"{subject} certificate was not accepted" if untrusted else f"{subject} connection failed ({kind})",
-        excerpt(str(error)),
-        retry=not isinstance(cause, aiohttp.ClientSSLError),
-        timed_out=kind == "ConnectTimeout",
-        locked_out=kind not in ("ReadError", "RemoteProtocolError"),
-    )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from nightgate import __version__
 from nightgate.config import locate
 from nightgate.config.checks import fill_vars, read_project
 from nightgate.config.project import Project
@@ -56,5 +57,11 @@ class Setup:
         return identify([identity, self.system_version, self.vars])
 
     def dataset_file_digest(self) -> str:
-        dataset = self.project.dataset
-        return identify([dataset.model_dump(), fingerprint(self.root, dataset.path)]) if dataset else ""
+        return dataset_file_digest(self.project, self.root)
+
+
+def dataset_file_digest(project: Project, root: Path) -> str:
+    """Of the file's bytes, and of all that decides how they become a suite."""
+    if not (dataset := project.dataset):
+        return ""
+    return identify([dataset.model_dump(), project.slices, __version__, fingerprint(root, dataset.path)])

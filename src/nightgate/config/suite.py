@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,11 +13,12 @@ import pyarrow.compute as pc
 
 from nightgate import jsontext, paths
 from nightgate.config.project import Project
-from nightgate.errors import UsageError
+from nightgate.errors import StoreError, UsageError
 from nightgate.files.datasets import read_cases
 from nightgate.jsontext import ABSENT
 from nightgate.records.rows import Case
 from nightgate.records.tables import CASES, table_of
+from nightgate.store.project import Store
 
 _CHUNK = 2000
 
@@ -25,12 +27,29 @@ _CHUNK = 2000
 class Suite:
     cases: pa.Table
     time_ordered: bool
+    known_digest: str | None = None
 
     @classmethod
     def load(cls, project: Project, root: Path) -> Self:
         if project.dataset is None:
             raise UsageError("the project names no dataset", fix="Add `dataset: cases.jsonl`.")
         return cls.of(read_cases(project.dataset, root), project.slices)
+
+    @classmethod
+    def stored(cls, store: Store, dataset_file: str) -> Self | None:
+        """The latest run's, if that read the very same file. Parquet loads many times as fast as a dataset parses."""
+        with suppress(StoreError):
+            if (
+                (run := store.find("latest"))
+                and (origin := run.manifest.origin)
+                and origin.dataset_file == dataset_file != ""
+            ):
+                cases = pa.concat_tables(run.read_table("cases", part) for part in range(run.manifest.n_parts))
+                cases = cases.set_column(
+                    CASES.get_field_index("look"), "look", pa.repeat(pa.scalar(0, "int32"), len(cases))
+                )
+                return cls(cases, run.manifest.time_ordered, origin.dataset)
+        return None
 
     @classmethod
     def of(cls, cases: Iterable[Case], slices: Sequence[str] = ()) -> Self:
@@ -40,13 +59,18 @@ class Suite:
             time_ordered |= any(case.metadata.get("time_order") not in (None, "") for _, case in chunk if case.metadata)
         return cls(pa.concat_tables(chunks), time_ordered)
 
+    def first_case(self) -> dict[str, Any]:
+        return dict(self.cases.slice(pc.index(self.cases["position"], 0).as_py(), 1).to_pylist()[0])
+
     def references(self) -> Iterator[Any]:
         for text in pc.unique(self.cases["expected"]).drop_null():
             yield jsontext.load(text.as_py())
 
     def digest(self) -> str:
         """Of the cases, whatever their order and the form of their file."""
-        columns = self.cases.select(["id", "input_key", "expected_key", "metadata", "group_id"])
+        if self.known_digest:
+            return self.known_digest
+        columns = self.cases.select(["id", "input", "expected_key", "metadata", "group_id"])
         return digest_of(columns.take(pc.sort_indices(columns["id"])))
 
 
