@@ -26,7 +26,9 @@ FLOOR = {"id": "floor", "metric": "m", "min": 0.7}
 class Site:
     def __init__(self, workspace, server, url, admin):
         self.workspace, self.app, self.url, self.admin = workspace, server.config.app, url, admin
-        self.http = httpx.Client(base_url=url, trust_env=False, verify=False, timeout=120)
+        # Both sides drop an idle connection after five seconds, so reusing one can lose a request.
+        unpooled = httpx.Limits(max_keepalive_connections=0)
+        self.http = httpx.Client(base_url=url, trust_env=False, verify=False, timeout=120, limits=unpooled)
         self.received = []
         """The body of every request."""
 

@@ -33,7 +33,7 @@ def judged(site, project, size=24):
         judge |= {"base_url": f"{service.url}/v1", "rubric_text": "Is it kind?"}
         rows = [{"input": {"n": n, "question": "CONTENT"}} for n in range(size)]
         project.setup(rows, service.url, evaluators=[judge]).policy({"id": "floor", "metric": "kind", "min": 0.3})
-        project.run("run")
+        assert project.run("run", "--json").metric("kind")["n_observed"] == size
     project.run("workspace", "policy", "set", "release.yaml")
     assert verdict(project.run("push", "--json").json) == (3, "evaluator_not_validated")
     return Store.open(str(project.folder / ".nightgate"), "sample").get("latest")
