@@ -7,15 +7,20 @@ import signal
 import sys
 import threading
 import time
+import uuid
 from collections import Counter
 from pathlib import Path
 
 import httpx
 import pytest
+from prefect import get_client
+from prefect.blocks.system import Secret
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.states import Cancelling
 
 from nightgate.server import private
 from nightgate.server.connection import connected
-from tests.support.project import CORRECT, ECHO, cases, eventually, finish
+from tests.support.project import CORRECT, ECHO, Project, cases, eventually, finish
 from tests.support.s3 import SECRET, bucket, free_port, is_listening, running, s3_server  # noqa: F401
 from tests.support.service import Response, Service
 
@@ -47,7 +52,7 @@ class Cluster:
 
     def send(self, name, text):
         for worker in self.workers:
-            (worker.folder / name).write_text(text)
+            Project(worker.folder).write(name, text)
 
     def open_sessions(self):
         def count():
@@ -171,8 +176,6 @@ def test_a_judge_has_one_concurrency_and_one_budget_of_tokens(project, cluster, 
 
 
 def test_workers_read_secret_blocks_from_the_server_of_the_flow(project, cluster, on_dask):
-    from prefect.blocks.system import Secret
-
     with connected():
         Secret(value="kept-in-a-block").save("cluster-token", overwrite=True)
     with Service(echo) as service:
@@ -181,17 +184,28 @@ def test_workers_read_secret_blocks_from_the_server_of_the_flow(project, cluster
     assert {request.headers["x-key"] for request in service.requests} == {"kept-in-a-block"}
 
 
-def test_ctrl_c_reaches_the_workers(project, cluster, on_dask):
-    with Service(lambda request: echo(request) if request.number <= 10 else service.closing.wait()) as service:
-        process = project.setup(cases(100), service.url, concurrency={"system": 4}, **on_dask).start("run", "--json")
-        wait_for_calls(process, service, 14)
-        process.send_signal(signal.SIGINT)
-        outcome = finish(process)
-        assert (outcome.code, outcome.json["status"]) == (5, "CANCELLED"), outcome.err
+@pytest.mark.parametrize("how", ["Ctrl-C", "Prefect"])
+def test_a_cancel_reaches_the_workers(project, cluster, on_dask, how):
+    def flow_run():
+        return client.read_flow_runs(flow_run_filter=FlowRunFilter(tags={"all_": [f"project:{name}"]}))[0]
+
+    def handle(request):
+        if request.number == 14 and how == "Ctrl-C":
+            os.kill(os.getpid(), signal.SIGINT)
+        elif request.number == 14:
+            client.set_flow_run_state(flow_run().id, Cancelling())
+        return echo(request) if request.number <= 10 else service.closing.wait()
+
+    name = uuid.uuid4().hex
+    with connected(), get_client(sync_client=True) as client, Service(handle) as service:
+        project.setup(cases(30), service.url, project=name, concurrency={"system": 4}, **on_dask)
+        outcome = project.run("run", "--json")
+        assert (outcome.code, outcome.json["status"], flow_run().state_name) == (5, "CANCELLED", "Cancelled")
         eventually(lambda: cluster.open_sessions() == 0)
         assert len(service.requests) == 14
         service.handler = echo
-        assert "execution 10 hit/90 miss" in project.run("run").out
+        project.configure(runner={})
+        assert "execution 10 hit/20 miss" in project.run("run").out
 
 
 def test_workers_stop_when_the_flow_is_killed(project, cluster, on_dask):
@@ -223,9 +237,9 @@ def test_code_runs_on_the_workers_and_its_words_stay_out_of_prefect(project, clu
     schema = {"type": "json_schema", "criterion": "valid", "schema": {"type": "object"}}
     evaluators = [CORRECT, schema, {"type": "python", "callable": "rules:polite"}]
     local = project.setup(cases(30, 2), app=app, evaluators=evaluators).run("run", "--json")
-    project.configure(**on_dask)
-    cluster.send("app.py", app)
-    cluster.send("rules.py", rules)
+    project.configure(**on_dask | {"runner": on_dask["runner"] | {"folder": "copy"}})
+    cluster.send("copy/app.py", app)
+    cluster.send("copy/rules.py", rules)
     remote = project.run("run", "--json")
     assert remote.json["metrics"] == local.json["metrics"]
     assert (remote.metric("polite")["n_observed"], remote.metric("polite")["n_missing"]) == (31, 1)
