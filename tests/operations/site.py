@@ -17,6 +17,7 @@ from tests.support.service import Service
 
 FLOOR = {"id": "floor", "metric": "correct", "min": 0.7}
 PRIVATE_WORDS = "words-of-a-customer"
+PARAMETERS = {"system_version": None, "vars": {}, "fresh": False}
 HOOK_PATH = "/services/T0/very-secret-path"
 
 
@@ -64,11 +65,16 @@ class Site:
         return self.elsewhere.run("trigger", self.name, "--timeout", 100, *options)
 
     def start_hanging(self):
-        """A process whose run has 15 answers and waits for the other 5."""
-        self.hang_from = 15
-        process = self.elsewhere.start("trigger", self.name, "--json")
+        """A run that has 15 answers and waits for the other 5, and the options with which `trigger` joins it."""
+        self.hang_from, key = 15, uuid.uuid4().hex
+        start(self.client, self.name, PARAMETERS, key)
+        return self.hanging(), ["--idempotency-key", key, "--json"]
+
+    def hanging(self):
         eventually(lambda: self.calls == 20, 100)
-        return process
+        flow_run = self.flow_runs()[0]
+        eventually(lambda: [each.description for each in self.artifacts(flow_run, "progress")] == ["15 of 20 calls"])
+        return flow_run
 
     def run_here(self, **parameters):
         """A run of the deployment in this process, which spares the start of another."""

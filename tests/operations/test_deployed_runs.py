@@ -12,6 +12,14 @@ def site(site):
     return site
 
 
+def test_answers_are_reused_only_for_a_named_build(site):
+    requests = [{"system_version": "b7"}, {"system_version": "b7"}, {"system_version": "b7", "fresh": True}, {}, {}]
+    site.project.policy(FLOOR | {"min": 0.95}, warn_on=["INSUFFICIENT_EVIDENCE"])
+    results = [site.run_here(**each) for each in requests]
+    assert ([each.cache.execution.hit for each in results], site.calls) == ([0, 20, 0, 0, 0], 80)
+    assert (results[0].gate.exit_code, results[0].gate.action, site.flow_runs()[0].state_name) == (0, "WARN", "Warned")
+
+
 def test_a_run_cannot_choose_its_policy(site):
     lax = site.project.write("lax.yaml", {"rules": [FLOOR | {"min": 0.0}]})
     with pytest.raises(UsageError, match="cannot change its deployment's policy"):

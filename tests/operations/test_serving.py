@@ -9,10 +9,11 @@ import subprocess
 import pytest
 from prefect.states import Scheduled
 
+from nightgate.errors import NightgateError
 from nightgate.operations.checking import timetable
 from nightgate.operations.deployments import Source, register
-from nightgate.operations.waiting import Waiter
-from tests.operations.site import FLOOR, HOOK_PATH, PRIVATE_WORDS, Site, running
+from nightgate.operations.waiting import Waiter, start
+from tests.operations.site import FLOOR, HOOK_PATH, PARAMETERS, PRIVATE_WORDS, Site, running
 from tests.support.project import eventually, finish
 
 
@@ -33,7 +34,7 @@ def site(served):
     return served
 
 
-def test_an_allowed_run_prints_what_a_local_run_does_and_is_reused_only_for_a_named_build(site):
+def test_an_allowed_run_prints_what_a_local_run_does_and_its_key_joins_it(site):
     first = site.trigger(
         "--system-version", "b7", "--var", "slot=preview", "--idempotency-key", "k", "--junit", "j.xml"
     )
@@ -49,9 +50,6 @@ def test_an_allowed_run_prints_what_a_local_run_does_and_is_reused_only_for_a_na
     assert [path.name for path in site.elsewhere.folder.iterdir()] == ["j.xml"]
 
     assert site.trigger("--system-version", "b7", "--var", "slot=preview", "--idempotency-key", "k").out == first.out
-    site.project.policy(FLOOR | {"min": 0.95}, warn_on=["INSUFFICIENT_EVIDENCE"])
-    warned = site.trigger("--system-version", "b7", "--var", "slot=preview", "--json")
-    assert (warned.code, warned.json["gate"]["action"], site.flow_runs()[0].state_name) == (0, "WARN", "Warned")
     assert site.calls == 20
 
 
@@ -76,13 +74,16 @@ def test_a_block_is_exit_1_and_is_posted_and_reported_without_content(site):
 
 def test_overlapping_runs_queue_and_each_calls_the_system_afresh(site):
     site.right = 15
-    first = site.start_hanging()
+    _, first = site.start_hanging()
     site.project.policy(FLOOR | {"requires_manual_review": True})
-    second = site.elsewhere.start("trigger", site.name)
-    assert any("behind another run" in line for line in second.stderr)
+    with pytest.raises(NightgateError, match="did not end"):
+        # Time in the queue is not taken for the lack of a worker.
+        Waiter(site.client, start(site.client, site.name, {}), (notes := []).append).wait(1.5, pickup_s=0.1)
+    assert notes[0].endswith("behind another run")
+    start(site.client, site.name, PARAMETERS, "second")
     assert site.calls == 20
     site.release.set()
-    assert (finish(first).code, finish(second).code, site.calls) == (3, 4, 40)
+    assert (site.trigger(*first).code, site.trigger("--idempotency-key", "second").code, site.calls) == (3, 4, 40)
 
 
 def test_a_refusal_is_exit_2_and_is_posted(site):
@@ -93,9 +94,9 @@ def test_a_refusal_is_exit_2_and_is_posted(site):
 
 
 def test_stopping_the_trigger_cancels_the_run_and_a_retry_resumes_it(site):
-    process = site.start_hanging()
-    flow_run = site.flow_runs()[0]
-    eventually(lambda: [each for each in site.artifacts(flow_run, "progress") if each.description == "15 of 20 calls"])
+    site.hang_from = 15
+    process = site.elsewhere.start("trigger", site.name, "--json")
+    flow_run = site.hanging()
     process.terminate()
     outcome = finish(process)
     assert (outcome.code, outcome.json["status"], outcome.json["completeness"]) == (5, "CANCELLED", "PARTIAL")
@@ -109,9 +110,9 @@ def test_stopping_the_trigger_cancels_the_run_and_a_retry_resumes_it(site):
 
 @pytest.mark.skipif(not shutil.which("pgrep"), reason="pgrep is not on PATH")
 def test_a_killed_run_is_exit_5_and_is_posted(site):
-    process = site.start_hanging()
+    _, joining = site.start_hanging()
     os.kill(int(subprocess.check_output(["pgrep", "-P", str(site.serve.pid)])), signal.SIGKILL)
-    outcome = finish(process)
+    outcome = site.trigger(*joining)
     assert (outcome.code, outcome.json["exit_code"], "gate" in outcome.json) == (5, 5, False)
     assert "ended as Crashed" in outcome.err
     assert site.post_about("is Crashed")

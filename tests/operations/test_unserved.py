@@ -12,19 +12,18 @@ from cryptography.hazmat.primitives.serialization import NoEncryption
 from prefect.blocks.system import Secret
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
-from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Cancelled, Completed, Crashed, Failed, Late, Running
 
 from nightgate.operations.waiting import Waiter, start
 from nightgate.records.manifest import SystemRecord
 from nightgate.records.results import Gate, Result
-from tests.operations.site import HOOK_PATH, Site
+from tests.operations.site import HOOK_PATH, PARAMETERS, Site
 from tests.support.project import cases
 from tests.support.service import HANG_UP, Response, Service
 from tests.systems.http_system.test_connections import write_certificate
 
 POOL = "without-workers"
-PARAMETERS = {"system_version": None, "vars": {}, "fresh": False}
 
 
 @pytest.fixture(scope="module")
@@ -98,23 +97,39 @@ def test_running_out_of_time_is_exit_5_and_cancels_the_run(site, option, words):
     assert site.client.read_flow_run(start(site.client, site.name, PARAMETERS, option)).state_name == "Cancelled"
 
 
-def test_an_outage_is_survived(site, server):
+def unreliable(server, refusal):
+    """A proxy that passes on each request for which `refusal` gives no reply of its own."""
 
     def relay(request):
-        if request.number <= 4:
-            return HANG_UP if request.number % 2 else Response(status=500)
         headers = {name: request.headers[name] for name in ("authorization", "content-type") if name in request.headers}
         reply = httpx.request(request.method, server.ui_url + request.target, content=request.body, headers=headers)
         return Response(reply.content, reply.status_code)
 
+    return Service(lambda request: refusal(request) or relay(request))
+
+
+def test_an_outage_is_survived(site, server):
+    failures = [HANG_UP, Response(status=500)] * 2
     notes, flow_run_id = [], end(site, "outage", Completed(name="Allowed"), ("ALLOW", 0))
     with (
-        Service(relay) as proxy,
+        unreliable(server, lambda request: failures and failures.pop()) as proxy,
         temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
         SyncPrefectClient(f"{proxy.url}/api", auth_string=server.password) as client,
     ):
         assert Waiter(client, flow_run_id, notes.append).wait(60).gate.exit_code == 0
     assert notes == ["The Prefect API does not answer. Still trying."]
+
+
+@pytest.mark.parametrize(("status", "code", "words"), [(503, 0, "Follow it"), (403, 5, "did not take a request")])
+def test_starting_outlasts_a_busy_server_and_explains_a_refusal(site, server, status, code, words):
+    failures = [Response(status=status, headers={"Retry-After": "0"})] * 3
+    end(site, str(status), Completed(name="Allowed"), ("ALLOW", 0))
+    with (
+        unreliable(server, lambda request: "create_flow_run" in request.path and failures and failures.pop()) as proxy,
+        temporary_settings({PREFECT_API_URL: f"{proxy.url}/api"}),
+    ):
+        outcome = site.trigger("--idempotency-key", status)
+    assert (outcome.code, words in outcome.err) == (code, True), outcome.err
 
 
 def test_an_unknown_deployment_or_a_secret_var_is_exit_2(site):

@@ -11,7 +11,6 @@ import pytest
 from prefect.states import Cancelling
 
 from tests.operations.site import FLOOR, Site, running
-from tests.support.project import finish
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not on PATH")
 
@@ -56,9 +55,9 @@ def test_a_policy_that_went_missing_is_exit_2(site):
 
 
 def test_a_cancel_in_the_ui_is_exit_5_with_the_partial_run(site):
-    process = site.start_hanging()
-    site.client.set_flow_run_state(site.flow_runs()[0].id, Cancelling())
-    outcome = finish(process)
+    flow_run, joining = site.start_hanging()
+    site.client.set_flow_run_state(flow_run.id, Cancelling())
+    outcome = site.trigger(*joining)
     assert (outcome.code, outcome.json["status"], outcome.metric("correct")["n_missing"]) == (5, "CANCELLED", 5)
     assert site.flow_runs()[0].state_name == "Cancelled"
 

@@ -5,7 +5,7 @@ import math
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -147,7 +147,7 @@ def _api() -> Iterator[tuple["Server", "SyncPrefectClient"]]:
         from prefect.client.orchestration import get_client
         from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-        retries = {PREFECT_CLIENT_MAX_RETRIES: max(_RETRIES, PREFECT_CLIENT_MAX_RETRIES.value())}
+        retries: dict[Any, int] = {PREFECT_CLIENT_MAX_RETRIES: max(_RETRIES, PREFECT_CLIENT_MAX_RETRIES.value())}
         try:
             with temporary_settings(retries), get_client(sync_client=True) as client:
                 yield server, client
