@@ -1,10 +1,12 @@
 """The one flow that every run goes through, from the command line, the SDK, a deployment or a workspace."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from prefect import State, flow
+from prefect import Flow, State
 from prefect.task_runners import ThreadPoolTaskRunner
+from pydantic_core import to_jsonable_python
 
 from nightgate.config.setup import Setup
 from nightgate.flows.launch import Launch, current_launch
@@ -15,7 +17,15 @@ from nightgate.records.request import RunRequest
 from nightgate.records.states import FLOW_NAME
 from nightgate.tasks.steps import aggregate, decide
 
-gate_flow = flow(
+
+class _GateFlow(Flow[..., State[Any]]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect would import FastAPI for this, which takes a tenth of a small run's time."""
+        return dict(to_jsonable_python(parameters))
+
+
+gate_flow = partial(
+    _GateFlow,
     name=FLOW_NAME,
     retries=0,
     persist_result=False,

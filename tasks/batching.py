@@ -31,7 +31,6 @@ def with_looks(cases: pa.Table, salt: str) -> pa.Table:
 
 def batches_of(cases: pa.Table, replicates: int) -> Iterator[tuple[Batch, pa.Table]]:
     """A batch is a range of input keys, so an edit to the suite touches one batch, and a reordering none."""
-    cases = cases.combine_chunks()
     order = pc.sort_indices(cases, [(name, "ascending") for name in ("look", "input_key", "id")]).to_numpy()
     looks = cases["look"].to_numpy()[order]
     prefixes = pc.utf8_slice_codeunits(cases["input_key"], 0, 2)

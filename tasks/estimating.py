@@ -11,15 +11,16 @@ from nightgate.calls.settings import Pricing
 from nightgate.config.setup import Setup
 from nightgate.config.suite import Suite
 from nightgate.evaluators.models import ModelJudge
-from nightgate.jsontext import dump, identify
+from nightgate.jsontext import dump
 from nightgate.records.criteria import CONTEXT
 from nightgate.store import cache
 from nightgate.store.ledger import Ledger
 from nightgate.store.run import Run
 from nightgate.store.sources import Sources
+from nightgate.store.worksheet import Worksheet
 from nightgate.tasks.batching import batches_of
 from nightgate.tasks.judging import sample_of
-from nightgate.tasks.keys import execution_key, judgment_key
+from nightgate.tasks.keys import execution_key, judgment_key, reusable_from, system_key
 
 _CHARACTERS_A_TOKEN = 4
 # What is assumed until a run has shown better.
@@ -37,9 +38,8 @@ class Work(NamedTuple):
 def estimate(setup: Setup) -> Iterator[Work]:
     """A version that only a call could tell, as a service's own or a classifier's, is taken to be new."""
     project, files, latest = setup.project, setup.store.files, setup.store.find("latest")
-    max_age = 0 if setup.request.fresh else project.cache.max_age
-    not_before = 0 if max_age is None else max(int((time.time() - max_age) * 1e6), 0)
-    answers = cache.executions(files, identify([_settled(setup, setup.system_digest()), None]))
+    not_before = reusable_from(setup, time.time())
+    answers = cache.executions(files, system_key(_settled(setup, setup.system_digest()), None))
     judges = [_Tally(setup, each) for each in project.evaluators if isinstance(each, ModelJudge)]
     length = _mean(latest, "executions", "output") or _OUTPUT_CHARACTERS
     context = dump({CONTEXT: " " * int(_mean(latest, "executions", "artifacts") or _CONTEXT_CHARACTERS)})
@@ -85,8 +85,7 @@ def _settled(setup: Setup, declared: str) -> str:
 
 
 def _reusable(ledger: Ledger, keys: list[str], not_before: int = 0) -> dict[str, dict[str, Any]]:
-    rows = ledger.latest(keys, not_before).to_pylist()
-    return {row["key"]: row for row in rows if row["status"] not in ("ERROR", "TIMEOUT")}
+    return {row["key"]: row for row in Worksheet(ledger, "", keys, not_before).reused.to_pylist()}
 
 
 def _unknown(key: str, length: int, artifacts: str) -> dict[str, Any]:

@@ -12,11 +12,11 @@ from nightgate.config.setup import Setup
 from nightgate.config.suite import Suite
 from nightgate.errors import UsageError
 from nightgate.evaluators.base import pinned
-from nightgate.jsontext import identify
 from nightgate.records.manifest import Manifest, Measurement, Origin, SystemRecord, new_run_id
 from nightgate.store.run import Run
 from nightgate.tasks.batching import batches_of, with_looks
 from nightgate.tasks.job import SESSIONS, Batch, Job
+from nightgate.tasks.keys import reusable_from, system_key
 from nightgate.tasks.loop import wait_for
 from nightgate.tasks.session import Session
 from nightgate.tasks.stopping import Stop
@@ -64,13 +64,18 @@ def open_run(prepared: Prepared, flow_run_id: str | None) -> Iterator[Opened]:
             check_comparable(run.manifest.measurement, prepared.baseline.run, setup.policy)
         with run.owned():
             batches = _store_cases(prepared, run)
+            prepared.suite.release()
             n_looks = batches[-1].look + 1
             run = run.updated(n_parts=len(batches), n_looks=n_looks, last_look=n_looks - 1)
             run.save_manifest()
             looks = [[batch for batch in batches if batch.look == look] for look in range(n_looks)]
             SESSIONS[run.id] = session
             try:
-                yield Opened(Job(setup, run, _not_before(setup, run.manifest), deployed), looks, prepared.baseline)
+                yield Opened(
+                    Job(setup, run, reusable_from(setup, run.manifest.started_at.timestamp()), deployed),
+                    looks,
+                    prepared.baseline,
+                )
             except Exception as error:
                 with contextlib.suppress(Exception):
                     run.updated(status="RUN_ERROR", stop_reason=Stop.after(error).reason).save_manifest()
@@ -101,12 +106,12 @@ def _manifest(prepared: Prepared, session: Session, deployed: str | None, flow_r
         system=SystemRecord(
             name=setup.system_name,
             version=setup.request.system_version or deployed or setup.system_version,
-            key=identify([session.system_sources.settle(), deployed]),
+            key=system_key(session.system_sources.settle(), deployed),
         ),
         measurement=versioned(session),
         origin=Origin(
             dataset_file=prepared.dataset_file,
-            dataset=suite.digest(),
+            dataset=suite.digest,
             evaluators=setup.project.measurement().digest(),
             system=setup.system_digest(),
             system_version=setup.request.system_version,
@@ -131,8 +136,3 @@ def _store_cases(prepared: Prepared, run: Run) -> list[Batch]:
         run.write_table("cases", batch.number, part)
         batches.append(batch)
     return batches
-
-
-def _not_before(setup: Setup, manifest: Manifest) -> int:
-    max_age = 0 if setup.request.fresh else setup.project.cache.max_age
-    return 0 if max_age is None else max(int((manifest.started_at.timestamp() - max_age) * 1e6), 0)

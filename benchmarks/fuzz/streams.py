@@ -27,7 +27,7 @@ FORMS = [
 ]
 READERS = [
     (
-        Answers(HttpSettings(url="http://a.test", response=form, usage={"input_tokens": "n"}), Spending("", None, 1)),
+        Answers(HttpSettings(url="http://a.test", response=form, usage={"input_tokens": "n"}), Spending("", None)),
         body,
     )
     for form, body in FORMS

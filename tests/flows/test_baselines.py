@@ -47,7 +47,7 @@ def test_runs_judged_by_different_evaluators_are_not_compared(project, echo):
     assert "'correct' with different evaluators" in refused.err
 
 
-def test_a_signoff_lifts_the_review_for_that_run_and_policy_alone(project, echo):
+def test_a_signoff_lifts_the_review_for_that_evidence_and_policy_alone(project, echo):
     reviewed = FLOOR | {"requires_manual_review": True}
     project.setup(cases(20), echo.url).policy(reviewed)
     assert project.run("run").code == 4
@@ -57,7 +57,7 @@ def test_a_signoff_lifts_the_review_for_that_run_and_policy_alone(project, echo)
     assert project.run("gate").code == 4
     project.run("signoff", "latest", "--by", "release team", "--reason", "again")
     assert project.run("gate").code == 3
-    assert project.run("run").code == 4
+    assert [project.run("run", *more).code for more in ([], ["--fresh"])] == [3, 4]
 
 
 @pytest.mark.parametrize(("wrong", "floor", "code"), [(3, 0.6, 0), (110, 0.8, 1)])

@@ -50,7 +50,7 @@ def test_no_content_reaches_prefect_and_no_secret_reaches_anything(project, monk
         "import os\n"
         "def answer(case):\n"
         "    print('MARK-print', os.environ['SHOP_TOKEN'])\n"
-        "    if case['n']: raise ValueError('MARK-error https://me:pw-1a2b3c4d@shop.test ' + os.environ['SHOP_TOKEN'])\n"
+        "    if case['n']: raise ValueError('MARK-error https://me:pw-1a2b3c4d@a.test ' + os.environ['SHOP_TOKEN'])\n"
         "    return {'label': 'MARK-output ' + os.environ['SHOP_TOKEN']}\n"
     )
     rows = [

@@ -111,21 +111,25 @@ class Assessment:
         return result.model_copy(update={"notes": [*notes_on(result), *reviews]})
 
     def sign_off(self, by: str, reason: str) -> None:
-        if not (self.policy and any(rule.requires_manual_review for rule in self.policy.rules)):
+        if not self._asks_for_review:
             raise UsageError("no rule of this policy sets requires_manual_review, and a sign-off lifts nothing else")
         if not self.run.manifest.complete:
             raise UsageError(f"{self.run.id} is {self.run.manifest.status}, and only a complete run can be signed off")
         signoff = Signoff(by=by, reason=reason, at=datetime.now(UTC))
-        record_signoff(self.store.files, self.run.id, self._review_subject, signoff)
+        record_signoff(self.store.files, self._review_subject, signoff)
+
+    @property
+    def _asks_for_review(self) -> bool:
+        return bool(self.policy and any(rule.requires_manual_review for rule in self.policy.rules))
 
     @property
     def _review_subject(self) -> str:
         policy = self.policy and self.policy.model_dump(mode="json", exclude_defaults=True)
-        return identify([policy, self._baseline_run and self._baseline_run.id])
+        return identify([policy, *(run.evidence_digest() for run in (self.run, self._baseline_run) if run)])
 
     @cached_property
     def _signoffs(self) -> list[Signoff]:
-        return signoffs(self.store.files, self.run.id, self._review_subject)
+        return signoffs(self.store.files, self._review_subject) if self._asks_for_review else []
 
     @property
     def _baseline_run(self) -> Run | None:

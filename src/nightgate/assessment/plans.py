@@ -86,7 +86,7 @@ def plan_for(project: Document | None, reference: str | None, policy_file: Docum
 def _latest_run_on(store: Store, suite: Suite, measurement: Measurement) -> Run | None:
     run = store.find("latest")
     origin = run.manifest.origin if run else None
-    return run if origin and (origin.dataset, origin.evaluators) == (suite.digest(), measurement.digest()) else None
+    return run if origin and (origin.dataset, origin.evaluators) == (suite.digest, measurement.digest()) else None
 
 
 def _result(store: Store, run: Run, policy: Policy, named: str | None) -> Result:

@@ -79,7 +79,7 @@ def plan(run: str | None, config: str | None, policy: str | None, baseline: str 
 @common.policy_option
 @common.baseline_option
 def signoff(run: str, by: str, reason: str, config: str | None, policy: str | None, baseline: str | None) -> None:
-    """Record a review, which lifts policy_requires_review for this run and policy."""
+    """Record a review, which lifts policy_requires_review for this evidence and policy."""
     if not (by.strip() and reason.strip()):
         raise click.UsageError("--by and --reason cannot be empty.")
     from nightgate.assessment import stored

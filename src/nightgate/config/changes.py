@@ -31,7 +31,7 @@ def refuse_if_changed(run: Run, project: Document) -> None:
         changed = "code of the system or of an evaluator has"
     elif (
         origin.dataset_file != setup.dataset_file_digest()
-        and origin.dataset != Suite.load(setup.project, setup.root).digest()
+        and origin.dataset != Suite.load(setup.project, setup.root).digest
     ):
         changed = "dataset has"
     elif origin.deployed_version and origin.deployed_version != _deployed_version(setup, run, fix):

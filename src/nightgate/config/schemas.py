@@ -7,6 +7,7 @@ from pydantic.json_schema import models_json_schema
 from nightgate.config.project import Project
 from nightgate.decisions.policy import Policy
 from nightgate.evaluators.table import EVALUATORS
+from nightgate.settings import Settings
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
@@ -16,7 +17,8 @@ def policy_schema() -> dict[str, Any]:
 
 
 def project_schema() -> dict[str, Any]:
-    references, schema = models_json_schema([(model, "validation") for model in (Project, *EVALUATORS.values())])
+    models: list[type[Settings]] = [Project, *EVALUATORS.values()]
+    references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]
     project = definitions.pop("Project")
     del definitions["Evaluator"]

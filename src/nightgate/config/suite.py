@@ -21,13 +21,15 @@ from nightgate.records.tables import CASES, table_of
 from nightgate.store.project import Store
 
 _CHUNK = 2000
+_IDENTIFYING = ["id", "input", "expected_key", "metadata", "group_id"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Suite:
     cases: pa.Table
     time_ordered: bool
-    known_digest: str | None = None
+    digest: str
+    """Of the cases, whatever the form of their file."""
 
     @classmethod
     def load(cls, project: Project, root: Path) -> Self:
@@ -39,15 +41,10 @@ class Suite:
     def stored(cls, store: Store, dataset_file: str) -> Self | None:
         """The latest run's, if that read the very same file. Parquet loads many times as fast as a dataset parses."""
         with suppress(StoreError):
-            if (
-                (run := store.find("latest"))
-                and (origin := run.manifest.origin)
-                and origin.dataset_file == dataset_file != ""
-            ):
-                cases = pa.concat_tables(run.read_table("cases", part) for part in range(run.manifest.n_parts))
-                cases = cases.set_column(
-                    CASES.get_field_index("look"), "look", pa.repeat(pa.scalar(0, "int32"), len(cases))
-                )
+            run = store.find("latest")
+            if dataset_file and run and (origin := run.manifest.origin) and origin.dataset_file == dataset_file:
+                cases = _joined([run.read_table("cases", part) for part in range(run.manifest.n_parts)])
+                cases = cases.drop_columns("look").append_column("look", pa.repeat(pa.scalar(0, "int32"), len(cases)))
                 return cls(cases, run.manifest.time_ordered, origin.dataset)
         return None
 
@@ -57,7 +54,8 @@ class Suite:
         while chunk := list(islice(numbered, _CHUNK)):
             chunks.append(table_of([_row(case, position, slices) for position, case in chunk], CASES))
             time_ordered |= any(case.metadata.get("time_order") not in (None, "") for _, case in chunk if case.metadata)
-        return cls(pa.concat_tables(chunks), time_ordered)
+        digest = jsontext.identify([digest_of(each.select(_IDENTIFYING)) for each in chunks])
+        return cls(_joined(chunks), time_ordered, digest)
 
     def first_case(self) -> dict[str, Any]:
         return dict(self.cases.slice(pc.index(self.cases["position"], 0).as_py(), 1).to_pylist()[0])
@@ -66,12 +64,20 @@ class Suite:
         for text in pc.unique(self.cases["expected"]).drop_null():
             yield jsontext.load(text.as_py())
 
-    def digest(self) -> str:
-        """Of the cases, whatever their order and the form of their file."""
-        if self.known_digest:
-            return self.known_digest
-        columns = self.cases.select(["id", "input", "expected_key", "metadata", "group_id"])
-        return digest_of(columns.take(pc.sort_indices(columns["id"])))
+    def release(self) -> None:
+        """Once a run has stored the cases, it reads them a batch at a time."""
+        self.cases = CASES.empty_table()
+        pa.default_memory_pool().release_unused()
+
+
+def _joined(chunks: list[pa.Table]) -> pa.Table:
+    """Empties the list, and copies one column at a time, so that a large suite is never in memory twice."""
+    columns = pa.concat_tables(chunks).columns
+    chunks.clear()
+    for index, column in enumerate(columns):
+        columns[index] = column.combine_chunks()
+        pa.default_memory_pool().release_unused()
+    return pa.table(columns, CASES.names)
 
 
 def digest_of(table: pa.Table) -> str:

@@ -44,7 +44,8 @@ def explain(
     withheld = [
         _WITHHELD[reason].format(**names, judge=shlex.quote((judges or {}).get(reason, decision.metric)))
         for reason in decision.reasons
-        if reason in _WITHHELD
+        # With no verdict at all, there is nothing to label yet.
+        if reason in _WITHHELD and (reason != "evaluator_not_validated" or "no_observations" not in decision.reasons)
     ]
     if withheld or metric is None:
         return " ".join(withheld)

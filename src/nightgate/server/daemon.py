@@ -30,6 +30,7 @@ def main(idle_limit_s: float = IDLE_LIMIT_S) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
+    _queue_for_the_database()
     app, last_used = create_app(final=True), time.monotonic()
 
     async def noting_use(scope: Any, receive: Any, send: Any) -> None:
@@ -48,6 +49,18 @@ def main(idle_limit_s: float = IDLE_LIMIT_S) -> None:
 
     config = uvicorn.Config(noting_use, log_level="warning", timeout_keep_alive=60, timeout_graceful_shutdown=2)
     IdlingServer(config).run([listener])
+
+
+def _queue_for_the_database() -> None:
+    """A transaction that reads and then writes gets a 503 if another wrote meanwhile. Locking first makes it wait."""
+    from prefect.server.database.configurations import AioSqliteConfiguration
+
+    begin = AioSqliteConfiguration.begin_transaction
+
+    def begin_locked(self: Any, session: Any, with_for_update: bool = False) -> Any:
+        return begin(self, session, with_for_update=True)
+
+    AioSqliteConfiguration.begin_transaction = begin_locked  # type: ignore[method-assign]
 
 
 def _bind() -> socket.socket:

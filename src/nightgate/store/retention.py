@@ -1,4 +1,4 @@
-"""What a retention period lets go of. Labels, validations and the records of code versions always stay."""
+"""What a retention period lets go of. Labels, validations, sign-offs and the records of code versions always stay."""
 
 import json
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ class Expired(NamedTuple):
     def delete(self, store: Store) -> None:
         for run_id in self.runs:
             # The manifest goes first, so that no reader finds half a run.
-            for name in (f"runs/{run_id}/run.json", f"runs/{run_id}", f"signoffs/{run_id}"):
+            for name in (f"runs/{run_id}/run.json", f"runs/{run_id}"):
                 store.files.delete(name)
         for name in self.cache_files:
             store.files.delete(name)

@@ -9,6 +9,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from nightgate.errors import StoreError
+from nightgate.jsontext import digest, identify
 from nightgate.records.manifest import FORMAT, Manifest, Record
 from nightgate.records.results import Result
 from nightgate.records.tables import CASES, CONTENT_COLUMNS, EXECUTIONS, JUDGMENTS, Part
@@ -102,6 +103,15 @@ class Run:
                 if not len(getattr(part, title)) and self.files.read(name) is None:
                     raise _damaged(self.files, name)
         return part
+
+    def evidence_digest(self) -> str:
+        """The same for a rerun of one suite that reused every answer and judgment."""
+        manifest = self.manifest
+        names = (f"{title}/{part:04}.parquet" for title in Part._fields[1:] for part in range(manifest.n_parts))
+        records = [digest(self.files.read(self.name(name)) or b"") for name in names]
+        return identify(
+            [manifest.origin.dataset if manifest.origin else self.id, manifest.measurement.digest(), records]
+        )
 
     def parts(self, with_content: bool = True) -> Iterator[Part]:
         return (self.part(number, with_content) for number in range(self.manifest.n_parts))

@@ -12,12 +12,12 @@ class Signoff(Record):
     at: datetime
 
 
-def record_signoff(files: Files, run_id: str, subject: str, signoff: Signoff) -> None:
-    """`subject` is a digest of all that was reviewed besides the run: the policy, and the baseline if there is one."""
-    files.write(f"signoffs/{run_id}/{subject}/{signoff.at:%Y%m%dT%H%M%S%f}.json", signoff.model_dump_json().encode())
+def record_signoff(files: Files, subject: str, signoff: Signoff) -> None:
+    """`subject` is a digest of all that was reviewed: the evidence, the policy, and any baseline."""
+    files.write(f"signoffs/{subject}/{signoff.at:%Y%m%dT%H%M%S%f}.json", signoff.model_dump_json().encode())
 
 
-def signoffs(files: Files, run_id: str, subject: str) -> list[Signoff]:
-    folder = f"signoffs/{run_id}/{subject}"
+def signoffs(files: Files, subject: str) -> list[Signoff]:
+    folder = f"signoffs/{subject}"
     contents = (files.read(f"{folder}/{name}") for name in sorted(files.names(folder)))
     return [Signoff.model_validate_json(content) for content in contents if content]

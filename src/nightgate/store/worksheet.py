@@ -30,9 +30,9 @@ class Worksheet:
         index_of = {key: index for index, key in enumerate(keys)}
         stored = ledger.latest(list(index_of), not_before, most_segments)
         is_error = _is_error(stored)
-        self._reused = stored.filter(pc.invert(is_error))
+        self.reused = stored.filter(pc.invert(is_error))
         self.earlier_errors: pa.Table = stored.filter(is_error)
-        for key in self._reused["key"].to_pylist():
+        for key in self.reused["key"].to_pylist():
             del index_of[key]
         self.to_make = list(index_of.values())
         """For each key that needs a row, one of its places among the keys."""
@@ -66,7 +66,7 @@ class Worksheet:
         """Store a row for each key that has one. `places` says, key by key, where it belongs in the run."""
         made = table_of(self._made, self._ledger.row_schema)
         self._made.clear()
-        rows = pa.concat_tables([self._reused, made])
+        rows = pa.concat_tables([self.reused, made])
         index = pc.index_in(pa.array(self._keys, pa.string()), rows["key"].combine_chunks())
         columns = [*places.filter(index.is_valid()).columns, *rows.take(index.drop_null()).columns]
         segment = self._ledger.save(pa.table(columns, schema=self._ledger.schema), self._keys, made["key"].to_pylist())

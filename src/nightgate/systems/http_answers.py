@@ -28,6 +28,7 @@ class Answers:
         settings, first_token_ms = self._settings, None
         if reply.status == 204:
             raise reply.unusable("is empty", "")
+        output: Any
         if settings.response.streams:
             stream = _Stream(settings.response, reply, self._paths)
             output = text = await stream.read()
