@@ -152,7 +152,7 @@ class HttpSettings(Settings):
     """Read the deployed version from the service, so that a redeploy is noticed."""
     headers: dict[HeaderName, Template] = Field(default={}, repr=False)
     """Request headers. Values may hold `${NAME}`, `${secret:block-name}`, `{{vars.NAME}}` and `{{input.path}}`."""
-    query: dict[Text, Template] = Field(default={}, repr=False)
+    query: dict[Annotated[Text, AfterValidator(_template)], Template] = Field(default={}, repr=False)
     """Query parameters, with values as in `headers`."""
     auth: Annotated[BearerAuth | BasicAuth | OAuth2, Field(discriminator="type")] | None = None
     """How to authenticate."""

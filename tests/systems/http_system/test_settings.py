@@ -163,3 +163,9 @@ def test_settings_load_no_http_library_and_have_a_schema():
     code = "import sys, nightgate.systems.http_settings; sys.exit(bool({'httpx', 'aiohttp'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert all("description" in field for field in HttpSettings.model_json_schema()["properties"].values())
+
+
+@pytest.mark.parametrize("name", ["\ud876", "{{expected}}"])
+def test_a_query_parameters_name_is_checked_like_its_value(name):
+    with pytest.raises(ValueError, match=r"surrogate|expected"):
+        HttpSettings(url="http://a.test", query={name: "1"})
