@@ -1,8 +1,10 @@
 """Judging one batch's answers with every evaluator."""
 
-import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache as memoised
+from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,26 +24,32 @@ from nightgate.tasks.keys import judgment_key
 from nightgate.tasks.loop import wait_for
 
 Texts = tuple[str | None, ...]
+Load = Callable[[str], Any]
 # Past this many files, looking a check's judgment up costs more than making it again.
 _SEGMENTS_FOR_A_CHECK = 8
-# Checks hold the interpreter anyway. Taking turns keeps few batches in memory, and leaves time for the calls.
-_checking = threading.Lock()
+# Checks hold the interpreter anyway. On one thread, one batch is in memory at a time and the calls get their turns.
+_checker = ThreadPoolExecutor(1, "nightgate-checks")
 
 
 def judge_batch(job: Job, batch: Batch, executions: str) -> list[Saved]:
-    calls = _calls(job, batch, executions)
-    pairs = zip(job.setup.project.evaluators, job.run.manifest.measurement.criteria, strict=True)
-    return [_judge_with(job, batch, _due(calls, *pair), *pair) for pair in pairs]
+    pairs = list(zip(job.setup.project.evaluators, job.run.manifest.measurement.criteria, strict=True))
+    checks = [(evaluator, criterion) for evaluator, criterion in pairs if isinstance(evaluator, Check)]
+    saved = _checker.submit(_check_all, job, batch, executions, checks).result() if checks else {}
+    if len(checks) < len(pairs):
+        calls = _calls(job, batch, executions)
+        calls = calls.filter(calls["output"].is_valid())
+        saved |= {pair[1].name: _ask_all(job, batch, calls, *pair) for pair in pairs if pair[1].name not in saved}
+    return [saved[criterion.name] for _, criterion in pairs]
 
 
-def sample_of(evaluator: Evaluator, texts: Texts) -> Sample:
-    found = {name: jsontext.load(text) for name, text in zip(evaluator.reads, texts, strict=True) if text is not None}
+def sample_of(evaluator: Evaluator, texts: Texts, load: Load = jsontext.load) -> Sample:
+    found = {name: load(text) for name, text in zip(evaluator.reads, texts, strict=True) if text is not None}
     return Sample(found.pop("output", None), **found)
 
 
-def checked(check: Check, criterion: Criterion, texts: Texts) -> Judgment:
+def checked(check: Check, criterion: Criterion, texts: Texts, load: Load = jsontext.load) -> Judgment:
     try:
-        judgment = _sound(check.judge(sample := sample_of(check, texts)), criterion)
+        judgment = _sound(check.judge(sample := sample_of(check, texts, load)), criterion)
         return MASKED if _sees_a_mask(check, texts, sample) and not check.stands_despite_mask(judgment) else judgment
     except Exception as error:
         return _sound(crashed(error), criterion)
@@ -68,19 +76,15 @@ def _calls(job: Job, batch: Batch, executions: str) -> pa.Table:
     return calls
 
 
-def _due(calls: pa.Table, evaluator: Evaluator, criterion: Criterion) -> pa.Table:
+def _due(calls: pa.Table, check: Check, criterion: Criterion) -> pa.Table:
     """The answered calls, and the others where the reference alone excludes the case."""
     if not calls["output"].null_count:
         return calls
     answered = calls["output"].is_valid()
-    if not isinstance(evaluator, Check) or "expected" not in evaluator.reads:
-        return calls.filter(answered)
     unanswered = calls.filter(pc.invert(answered))
-    verdicts = (checked(evaluator, criterion, texts) for texts in _texts(unanswered, evaluator))
-    excluded = [
-        each.status == "NOT_APPLICABLE" and (criterion.excludes_by != "output" or each == NO_EXPECTED)
-        for each in verdicts
-    ]
+    verdicts = (checked(check, criterion, texts) for texts in _texts(unanswered, check))
+    by_reference = criterion.excludes_by != "output" and "expected" in check.reads
+    excluded = [each == NO_EXPECTED or (by_reference and each.status == "NOT_APPLICABLE") for each in verdicts]
     return pa.concat_tables([calls.filter(answered), unanswered.filter(excluded)])
 
 
@@ -88,35 +92,52 @@ def _texts(calls: pa.Table, evaluator: Evaluator) -> list[Texts]:
     return list(zip(*(calls[name].to_pylist() for name in evaluator.reads), strict=True))
 
 
-def _judge_with(job: Job, batch: Batch, answers: pa.Table, evaluator: Evaluator, criterion: Criterion) -> Saved:
-    def worksheet(most_segments: int | None) -> tuple[Worksheet, list[Texts]]:
-        texts = _texts(answers, evaluator)
-        keys = list(map(judgment_key, answers["input_key"].to_pylist(), texts))
-        ledger = cache.judgments(job.run.files, criterion.version)
-        started = int(job.run.manifest.started_at.timestamp() * 1e6)
-        not_before = started if criterion.name in job.setup.unversioned else 0
-        return Worksheet(ledger, job.run.id, keys, not_before, most_segments), texts
+def _check_all(job: Job, batch: Batch, executions: str, checks: list[tuple[Check, Criterion]]) -> dict[str, Saved]:
+    calls, brake, saved = _calls(job, batch, executions), job.session.brake, {}
+    # Checks that read the same texts share their keys, and all share what has been parsed.
+    keys_of: dict[tuple[str, ...], list[str]] = {}
+    load = memoised(jsontext.load)
+    for check, criterion in checks:
+        due = _due(calls, check, criterion)
+        texts = _texts(due, check)
+        if due is not calls or check.reads not in keys_of:
+            keys_of[check.reads] = _keys(due, texts)
+        sheet = _worksheet(job, criterion, keys_of[check.reads], _SEGMENTS_FOR_A_CHECK)
+        verdict = memoised(partial(checked, check, criterion, load=load))
+        for index in sheet.to_make:
+            if brake.out_of_grace:
+                break
+            sheet.record(index, verdict(texts[index]))
+        saved[criterion.name] = _save(sheet, due, criterion)
+    return saved
 
-    session = job.session
-    if isinstance(evaluator, Check):
-        with _checking:
-            sheet, texts = worksheet(_SEGMENTS_FOR_A_CHECK)
-            check: Callable[[Texts], Judgment] = memoised(lambda each: checked(evaluator, criterion, each))
-            for index in sheet.to_make:
-                if session.brake.out_of_grace:
-                    break
-                sheet.record(index, check(texts[index]))
-    else:
-        sheet, texts = worksheet(None)
 
-        async def ask(index: int) -> None:
-            sheet.record(index, await asked(session.judges[criterion.name], evaluator, criterion, texts[index]))
-            session.calls_done["judge", batch.number] += 1
+def _ask_all(job: Job, batch: Batch, answers: pa.Table, evaluator: Evaluator, criterion: Criterion) -> Saved:
+    session, texts = job.session, _texts(answers, evaluator)
+    sheet = _worksheet(job, criterion, _keys(answers, texts))
 
-        with sheet.journaled():
-            wait_for(session.judge_lane.run(ask, sheet.to_make))
-    names = pa.repeat(criterion.name, len(answers))
-    return sheet.save(answers.select(["case_id", "replicate"]).append_column("criterion", names))
+    async def ask(index: int) -> None:
+        sheet.record(index, await asked(session.judges[criterion.name], evaluator, criterion, texts[index]))
+        session.calls_done["judge", batch.number] += 1
+
+    with sheet.journaled():
+        wait_for(session.judge_lane.run(ask, sheet.to_make))
+    return _save(sheet, answers, criterion)
+
+
+def _keys(calls: pa.Table, texts: list[Texts]) -> list[str]:
+    return list(map(judgment_key, calls["input_key"].to_pylist(), texts))
+
+
+def _worksheet(job: Job, criterion: Criterion, keys: list[str], most_segments: int | None = None) -> Worksheet:
+    started = int(job.run.manifest.started_at.timestamp() * 1e6)
+    not_before = started if criterion.name in job.setup.unversioned else 0
+    return Worksheet(cache.judgments(job.run.files, criterion.version), job.run.id, keys, not_before, most_segments)
+
+
+def _save(sheet: Worksheet, calls: pa.Table, criterion: Criterion) -> Saved:
+    names = pa.repeat(criterion.name, len(calls))
+    return sheet.save(calls.select(["case_id", "replicate"]).append_column("criterion", names))
 
 
 def _sees_a_mask(evaluator: Evaluator, texts: Texts, sample: Sample) -> bool:

@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -31,11 +32,13 @@ def public_data():
 
 def pytest_configure(config):
     """All tests, on every xdist worker, share one private Prefect server. The first run starts it."""
+    # A shell's background job ignores Ctrl-C, and so would every process that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(config, "workerinput"):
         return
     for name in [name for name in os.environ if name.startswith(("PREFECT_API", "PREFECT_PROFILE"))]:
         del os.environ[name]
-    for name in ("CI", "GITHUB_STEP_SUMMARY", "NIGHTGATE_HOME", "NIGHTGATE_DEBUG", "NIGHTGATE_URL", "NIGHTGATE_TOKEN"):
+    for name in ("CI", "PYTEST_ADDOPTS", "GITHUB_STEP_SUMMARY", "NIGHTGATE_HOME", "NIGHTGATE_DEBUG", "NIGHTGATE_URL", "NIGHTGATE_TOKEN"):
         os.environ.pop(name, None)
     scratch = tempfile.TemporaryDirectory(prefix="nightgate-tests-")
     config.add_cleanup(scratch.cleanup)

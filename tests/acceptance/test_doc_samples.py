@@ -1,12 +1,17 @@
-"""Every Python block of the README and the docs runs: a page's blocks in order, as one script in one folder."""
+"""The samples of the README and the docs. A page's Python blocks run in order, as one script in one folder."""
 
+import json
 import re
+import shlex
 import sys
 import textwrap
 from pathlib import Path
 
+import jsonschema
 import pytest
+import yaml
 
+from nightgate.cli.entry import nightgate
 from nightgate.server import private
 
 ROOT = Path(__file__).parents[2]
@@ -23,7 +28,8 @@ def python_of(page):
     return [text for language, text in blocks(page) if language in ("python", "py")]
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if python_of(page)]
+ALL_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in ALL_PAGES if python_of(page)]
 
 
 def test_the_samples_are_found():
@@ -42,3 +48,37 @@ def test_a_page_runs(page, project):
     settings = {"PREFECT_API_URL": f"{server.url}/api", "PREFECT_API_AUTH_STRING": server.auth}
     outcome = project.shell("page.py", command=sys.executable, env=settings)
     assert outcome.code == 0, outcome.err
+
+
+def samples(*languages):
+    return [pytest.param(text, id=page.name) for page in ALL_PAGES for kind, text in blocks(page) if kind in languages]
+
+
+@pytest.mark.parametrize("text", samples("yaml"))
+def test_a_yaml_sample_fits_the_schema_of_the_block_that_it_shows(text):
+    project, policy = (json.loads((ROOT / f"docs/schemas/{kind}.json").read_text()) for kind in ("project", "policy"))
+    parts = [project["$defs"][name] | {"$defs": project["$defs"]} for name in ("SystemSettings", "HttpSettings")]
+    schemas = [schema | {"required": []} for schema in (project, policy, *parts)]
+    schemas.append(project["properties"]["evaluators"] | {"$defs": project["$defs"]})
+    assert any(jsonschema.Draft202012Validator(schema).is_valid(yaml.safe_load(text)) for schema in schemas), text
+
+
+@pytest.mark.parametrize("text", samples("sh", "console"))
+def test_a_shell_sample_names_real_commands_and_options(text):
+    for line in re.findall(r"(?:^|[$|] )nightgate ([^#|>&\n]*)", text.replace("\\\n", " "), re.MULTILINE):
+        words, command = shlex.split(line), nightgate
+        while words and words[0] in getattr(command, "commands", {}):
+            command = command.commands[words.pop(0)]
+        assert command is not nightgate, line
+        usage = [option for parameter in command.params for option in parameter.opts]
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= {*usage, "--help"}, line
+
+
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], anchor

@@ -64,6 +64,13 @@ class Worksheet:
 
     def save(self, places: pa.Table) -> Saved:
         """Store a row for each key that has one. `places` says, key by key, where it belongs in the run."""
+        try:
+            return self._save(places)
+        finally:
+            # Each thread would otherwise keep the most memory that it ever used.
+            pa.default_memory_pool().release_unused()
+
+    def _save(self, places: pa.Table) -> Saved:
         made = table_of(self._made, self._ledger.row_schema)
         self._made.clear()
         rows = pa.concat_tables([self.reused, made])
