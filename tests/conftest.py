@@ -38,7 +38,8 @@ def pytest_configure(config):
         return
     for name in [name for name in os.environ if name.startswith(("PREFECT_API", "PREFECT_PROFILE"))]:
         del os.environ[name]
-    for name in ("CI", "PYTEST_ADDOPTS", "GITHUB_STEP_SUMMARY", "NIGHTGATE_HOME", "NIGHTGATE_DEBUG", "NIGHTGATE_URL", "NIGHTGATE_TOKEN"):
+    own = [f"NIGHTGATE_{name}" for name in ("HOME", "DEBUG", "URL", "TOKEN")]
+    for name in ("CI", "PYTEST_ADDOPTS", "GITHUB_STEP_SUMMARY", *own):
         os.environ.pop(name, None)
     scratch = tempfile.TemporaryDirectory(prefix="nightgate-tests-")
     config.add_cleanup(scratch.cleanup)

@@ -49,21 +49,25 @@ def test_no_content_reaches_prefect_and_no_secret_reaches_anything(project, monk
     app = (
         "import os\n"
         "def answer(case):\n"
-        "    print('PLANTED-print', os.environ['SHOP_TOKEN'])\n"
-        "    if case['n']: raise ValueError('PLANTED-error https://me:pw-1a2b3c4d@a.test ' + os.environ['SHOP_TOKEN'])\n"
-        "    return {'label': 'PLANTED-output ' + os.environ['SHOP_TOKEN']}\n"
+        "    print('PLANT-print', os.environ['SHOP_TOKEN'])\n"
+        "    if case['n']: raise ValueError('PLANT-error https://me:pw-1a2b3c4d@a.test ' + os.environ['SHOP_TOKEN'])\n"
+        "    return {'label': 'PLANT-output ' + os.environ['SHOP_TOKEN']}\n"
     )
     rows = [
-        {"input": {"n": n, "q": "PLANTED-input"}, "expected": {"label": "PLANTED-expected"}, "metadata": {"m": "PLANTED-meta"}}
+        {
+            "input": {"n": n, "q": "PLANT-input"},
+            "expected": {"label": "PLANT-expected"},
+            "metadata": {"m": "PLANT-meta"},
+        }
         for n in range(2)
     ]
     outcome = project.setup(rows, app=app).run("run", "--json")
     prefect_api.task_states(flow_run(project, outcome)["id"])
     stored = project.run("inspect", "--failures")
-    assert all(mark in stored.out for mark in ("PLANTED-input", "PLANTED-output", "PLANTED-error"))
+    assert all(mark in stored.out for mark in ("PLANT-input", "PLANT-output", "PLANT-error"))
     database = prefect_api.database_bytes()
     assert outcome.json["run_id"].encode() in database
-    assert b"PLANTED-" not in database
+    assert b"PLANT-" not in database
     everything = [database.decode("latin-1"), *outcome[1:], *stored[1:], *project.stored_text()]
     assert not [text for text in everything if secret in text or "pw-1a2b3c4d" in text]
 

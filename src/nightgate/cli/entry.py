@@ -68,9 +68,21 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name=name)
 
 
+def _collect_garbage_late() -> None:
+    """Imports make objects that all stay, and collecting among them would take a fifth of start-up."""
+
+    def settle(phase: str, info: object) -> None:
+        if phase == "stop":
+            gc.callbacks.remove(settle)
+            gc.freeze()
+            gc.set_threshold(50_000, 20, 20)
+
+    gc.set_threshold(600_000)
+    gc.callbacks.append(settle)
+
+
 def main() -> NoReturn:
-    # Imports make many objects that all stay. Collecting less often saves a fifth of start-up.
-    gc.set_threshold(200_000, 20, 20)
+    _collect_garbage_late()
     os.environ["DO_NOT_TRACK"] = "1"
     # Or Prefect prints each event and log line that a dead server did not take.
     logging.raiseExceptions = False

@@ -92,6 +92,8 @@ class Ledger:
         """Whether a segment is whole, recent enough, and superseded in no row."""
         if (content := self.content(name)) is None:
             return False
+        if not not_before and [segment.name for segment in self._overlapping(name.split("-")[:2], 0)] == [name]:
+            return True
         rows = parquet.decode(content, without=set(self.schema.names) - {"key", "made_at"})
         if not len(rows):
             return True
