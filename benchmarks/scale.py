@@ -2,15 +2,19 @@
 
 import json
 import os
-import random
 import shutil
 import sys
 from statistics import median
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import yaml
 from harness import HERE, NIGHTGATE, print_row, scratch, serving, timed, write_project
 
 from nightgate.records.manifest import run_id_at
+from nightgate.records.tables import Part
+from nightgate.store.project import Store
 
 
 def report(title, timing):
@@ -86,20 +90,29 @@ def history(folder, url):
 
 
 def aggregate(folder, url):
+    """A small run's rows, repeated under new ids with random verdicts and scores."""
     write_project(folder, 0, in_flight=8)
-    chance = random.Random(1)
-    with (folder / "data/messages.jsonl").open("w") as file:
-        for number in range(1_000_000):
-            row = {"input": number, "expected": chance.randrange(2), "metadata": {"shard": number % 50}}
-            print(json.dumps(row), file=file)
-    (folder / "app.py").write_text("def answer(number):\n    return number % 97 / 96\n")
+    rows = ({"input": number, "expected": 1, "metadata": {"shard": number % 50}} for number in range(4000))
+    (folder / "data/messages.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (folder / "app.py").write_text("def answer(number):\n    return 1\n")
     near = [{"type": "numeric_match", "criterion": f"near_{n}", "tolerance": n / 10} for n in range(1, 6)]
     whole = {"type": "predictive_absolute_error", "field": None, "expected_field": None}
     errors = [whole | {"criterion": f"error_{n}", "target_range": [0, n]} for n in range(1, 6)]
     edit(folder, evaluators=near + errors, slices=["metadata.shard"])
     (folder / "release.yaml").write_text("rules: [{id: floor, metric: near_5, min: 0.4}]")
     nightgate(folder, "run")
-    report("`gate` on a million cases, 10 metrics and 50 slices", nightgate(folder, "gate"))
+    run, chance = Store.open(str(folder / ".nightgate"), "order-intake").get("latest"), np.random.default_rng(1)
+    tables = dict(zip(Part._fields, map(pa.concat_tables, zip(*run.parts(), strict=True)), strict=True))
+    for number in range(250):
+        for title, table in tables.items():
+            columns = {name: table[name] for name in table.column_names}
+            for name in {"id", "case_id", "input_key"} & columns.keys():
+                columns[name] = pc.binary_join_element_wise(table[name], str(number), "-")
+            if title == "judgments":
+                columns |= {"passed": chance.random(len(table)) < 0.8, "score": chance.random(len(table))}
+            run.write_table(title, number, pa.table(columns, schema=table.schema))
+    run.updated(n_cases=1_000_000, n_parts=250).save_manifest()
+    report("`gate` on a million cases, 10 metrics and 50 slices", nightgate(folder, "gate", run.id))
 
 
 if __name__ == "__main__":
