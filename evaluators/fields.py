@@ -1,14 +1,13 @@
 """Checks that read one field of the output, with or without a reference."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from pydantic import model_validator
 
 from nightgate.evaluators.base import Check
 from nightgate.evaluators.outcomes import NO_EXPECTED, failed
-from nightgate.jsontext import ABSENT, dump
+from nightgate.jsontext import ABSENT, dump, strings
 from nightgate.paths import lookup
 from nightgate.records.rows import Judgment, Sample
 from nightgate.settings import DottedPath
@@ -33,15 +32,7 @@ def texts_of(answer: Any) -> list[str]:
     """What a search reads. JSON's escapes could hide a match, so a structure also gives each text inside it."""
     if isinstance(answer, str):
         return [answer]
-    return [] if answer is None else [dump(answer), *_inner_texts(answer)]
-
-
-def _inner_texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _inner_texts(item)
+    return [] if answer is None else [dump(answer), *strings(answer)]
 
 
 class FieldCheck(Check):

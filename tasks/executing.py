@@ -24,12 +24,13 @@ def execute_batch(job: Job, batch: Batch) -> Saved:
     named = zip(cases["input_key"].to_pylist(), inputs, strict=True)
     keys = [execution_key(key, text, replicate) for key, text in named for replicate in replicates]
     sheet = Worksheet(cache.executions(job.run.files, manifest.system.key), job.run.id, keys, job.not_before)
-    earlier = {row["key"]: row for row in sheet.earlier_errors.select(["key", "attempts", "timed_out"]).to_pylist()}
+    errors = sheet.earlier_errors.select(["key", "attempts", "timed_out"]).to_pylist()
+    earlier = {row["key"]: (row["attempts"], row["timed_out"]) for row in errors}
     session.calls_done["execute", batch.number] = len(keys) - len(sheet.to_make)
 
     async def call(index: int) -> None:
         execution = await session.system.call(inputs[index // len(replicates)])
-        sheet.record(index, _row(execution, **earlier.get(keys[index], {})))
+        sheet.record(index, _row(execution, *earlier.get(keys[index], ())))
         session.calls_done["execute", batch.number] += 1
 
     with sheet.journaled():
@@ -52,7 +53,7 @@ async def _confirmed(session: Session, version: str) -> bool:
     return error is None
 
 
-def _row(execution: Execution, key: str = "", attempts: int = 0, timed_out: bool = False) -> tuple[object, ...]:
+def _row(execution: Execution, attempts: int = 0, timed_out: bool = False) -> tuple[object, ...]:
     """The other arguments tell of an earlier run's error on the same call, which a rerun must not hide."""
     if execution.detail or timed_out:
         detail = execution.detail and storable(execution.detail)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterator
 from enum import Enum
 from typing import Any, Final, NoReturn
 
@@ -61,6 +62,15 @@ def dump(value: Any) -> str:
 def storable(text: str) -> str:
     """Text that UTF-8 can hold: a lone surrogate becomes its escape, which JSON reads back exactly."""
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def strings(data: Any) -> Iterator[str]:
+    """Every key and text in JSON data."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for item in [*data, *data.values()] if isinstance(data, dict) else data:
+            yield from strings(item)
 
 
 def digest(content: str | bytes) -> str:

@@ -72,7 +72,7 @@ class Labelling:
         if run.manifest.status == "RUNNING":
             raise UsageError(f"{run.id} is still running", fix="Label it once its verdicts are in.")
         criteria = run.manifest.measurement.criteria
-        known = {each.name: each for each in criteria if each.range and each.kind != "ranking" and not each.excludes_by}
+        known = {each.name: each for each in criteria if each.takes_labels}
         judges = [each.name for each in known.values() if each.model_judge]
         if name is None and len(judges) != 1:
             raise UsageError("name the criterion with --criterion", fix=suggest("", judges or known))

@@ -64,7 +64,8 @@ def plan_for(project: Document | None, reference: str | None, policy_file: Docum
     result = _result(store, run, policy, baseline) if run else None
     decisions = {decision.rule: decision for decision in result.decisions} if result else {}
     groups = group_labels(cases)
-    n_looks = len(look_sizes(len(np.unique(groups)))) if policy.early_stopping else 1
+    n_independent = len(np.unique(groups))
+    n_looks = len(look_sizes(n_independent)) if policy.early_stopping else 1
     confidence, known = look_confidence(policy.confidence_level, n_looks - 1, n_looks), definitions(measurement)
 
     def planned(rule: Rule) -> RulePlan:
@@ -80,7 +81,7 @@ def plan_for(project: Document | None, reference: str | None, policy_file: Docum
         return RulePlan(rule=rule.id, capacity=found, decision=decisions.get(rule.id))
 
     rules = list(map(planned, policy.rules))
-    return Plan(run_id=run.id if run else None, n_cases=len(cases), n_independent=len(np.unique(groups)), rules=rules)
+    return Plan(run_id=run.id if run else None, n_cases=len(cases), n_independent=n_independent, rules=rules)
 
 
 def _latest_run_on(store: Store, suite: Suite, measurement: Measurement) -> Run | None:

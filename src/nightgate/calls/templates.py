@@ -4,7 +4,7 @@ A template is parsed once, before any value goes in, so a value is never read as
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from nightgate import jsontext, paths
@@ -50,18 +50,11 @@ def _token(token: str) -> str | Slot:
     raise ValueError(f"unknown template value '{name}'; write {{{{input.{name}}}}}, or \\{{{{ for literal braces")
 
 
-def strings(data: Any) -> Iterator[str]:
-    """Every key and text in JSON data."""
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for item in [*data, *data.values()] if isinstance(data, dict) else data:
-            yield from strings(item)
-
-
 def slots(data: Any) -> list[Slot]:
     """The slots in all the templates of some JSON data, once each and in order."""
-    return list(dict.fromkeys(part for text in strings(data) for part in parse(text) if isinstance(part, Slot)))
+    return list(
+        dict.fromkeys(part for text in jsontext.strings(data) for part in parse(text) if isinstance(part, Slot))
+    )
 
 
 def bind(template: str, values: Values) -> Parts:

@@ -22,6 +22,11 @@ class Criterion(Settings):
     """Set where the metric leaves cases out by definition: recall by their reference, precision by their output."""
     model_judge: bool = False
 
+    @property
+    def takes_labels(self) -> bool:
+        """Whether a person can give its verdict or score for any one output."""
+        return bool(self.range) and self.kind != "ranking" and not self.excludes_by
+
 
 def passages(artifacts: Any) -> Any:
     """What reached the system's model, without the passages that the artifact lists as dropped."""

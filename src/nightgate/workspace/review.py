@@ -22,7 +22,7 @@ class Sample(Labelling):
     def all_of(cls, run: Run) -> list[Self]:
         """One for each criterion that labels could correct, drawn or not."""
         criteria = run.manifest.measurement.criteria
-        return [cls(run, each) for each in criteria if each.range and each.kind != "ranking" and not each.excludes_by]
+        return [cls(run, each) for each in criteria if each.takes_labels]
 
     @cached_property
     def keys(self) -> list[str]:
