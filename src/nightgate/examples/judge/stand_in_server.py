@@ -31,9 +31,13 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 1024  # the default of 5 drops connections when many calls start at once
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, default=8799)
-    server = ThreadingHTTPServer(("127.0.0.1", parser.parse_args().port), Handler)
+    server = Server(("127.0.0.1", parser.parse_args().port), Handler)
     print(f"The stand-in provider is at http://127.0.0.1:{server.server_port}/v1", flush=True)
     server.serve_forever()
