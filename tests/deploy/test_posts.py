@@ -47,9 +47,20 @@ def test_the_owner_and_description_reach_the_deployment_the_artifact_and_the_pos
     assert shaped.deployment.description == about
     (flow_run,) = [each for each in shaped.flow_runs() if each.deployment_id]
     assert {each.data[: len(about)] for each in shaped.artifacts(flow_run, "markdown")} == {about}
-    _, *rest, link = shaped.post_about("is Blocked").json["text"].split("\n")
+    news, *rest, link = shaped.post_about("is Blocked").json["text"].split("\n")
+    assert news.startswith(f"Nightgate {shaped.name}")
+    assert news.partition(" is Blocked")[0].count(shaped.name) == 1
     assert rest == [words, "Owner: &lt;!channel&gt; &amp; co"]
     assert link.endswith(str(flow_run.id))
+
+
+def test_a_post_names_a_deployment_that_is_not_named_after_its_project(site):
+    project, site.name = site.name, f"{site.name}-nightly"
+    site.project.configure(notify={"webhook": site.hook.url + HOOK_PATH})
+    assert site.project.run("deploy", "--pool", "without-workers", "--name", site.name).code == 0
+    site.right = 0
+    site.run_here()
+    assert site.post_about("is Blocked").json["text"].startswith(f"Nightgate {site.name}: {project}")
 
 
 def test_an_owner_that_is_removed_leaves_the_deployment(site):

@@ -43,9 +43,14 @@ _MOVED_ON: Final = (
     "deleted",
 )
 _ENDED = (
+    # A run's name starts with its project's, which is usually the deployment's too.
+    "('' if flow_run.name.split(' ')[0].rstrip(':,') == deployment.name else deployment.name ~ ': ') ~ "
     "flow_run.name ~ ' is ' ~ event.resource['prefect.state-name'] ~ '. ' ~ event.resource['prefect.state-message']"
 )
-_OVERDUE = "'The run due at ' ~ flow_run.expected_start_time.strftime('%Y-%m-%d %H:%M %Z') ~ ' has not started.'"
+_OVERDUE = (
+    "deployment.name ~ ': The run due at ' ~ "
+    "flow_run.expected_start_time.strftime('%Y-%m-%d %H:%M %Z') ~ ' has not started.'"
+)
 # Slack reads these three as markup, as in <!channel>.
 _AS_TEXT = "replace('&', '&amp;') | replace('<', '&lt;') | replace('>', '&gt;')"
 
@@ -136,5 +141,5 @@ def _body(alarm: Alarm, about: list[str]) -> str:
     # A string literal, so that the server does not read the project's words as a template.
     ending = json.dumps("\n".join(["", *about, ""]) if about else " ", ensure_ascii=False)
     news = _OVERDUE if alarm == "late" else _ENDED
-    text = f"('Nightgate ' ~ deployment.name ~ ': ' ~ {news} ~ {ending}) | {_AS_TEXT}"
+    text = f"('Nightgate ' ~ {news} ~ {ending}) | {_AS_TEXT}"
     return "{{ " + text + " }}{{ flow_run | ui_url or '' }}"
