@@ -176,7 +176,7 @@ def _spending(result: AnyResult) -> Iterator[tuple[str, str]]:
     for spender, spent in spenders.items():
         read, written = sum(each.input_tokens or 0 for each in spent), sum(each.output_tokens or 0 for each in spent)
         cost = sum(each.cost_usd or 0 for each in spent)
-        parts = [f"{count:,} tokens {way}" for count, way in ((read, "in"), (written, "out")) if count]
+        parts = [f"{figures.counted(count, 'token')} {way}" for count, way in ((read, "in"), (written, "out")) if count]
         parts += [f"${cost:,.4f}"] if cost else []
         if parts:
             yield spender, ", ".join(parts)
