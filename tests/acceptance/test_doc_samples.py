@@ -80,6 +80,14 @@ def test_a_shell_sample_names_real_commands_and_options(text):
 
 
 @pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
+def test_a_page_names_real_files_of_the_repository(page):
+    named = re.findall(
+        r"[` ]((?:tests|src|benchmarks|deployments|scripts)/[\w./-]*\w)", page.read_text(encoding="utf-8")
+    )
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+@pytest.mark.parametrize("page", [*ALL_PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
         target = page.parent / name if name else page
