@@ -132,7 +132,8 @@ def launched(
     """Connect to Prefect and start a flow that reads this launch. Raises the error that ended it, if one did."""
     try:
         with as_current(launch), connected(announce):
-            # Only the end of a run needs it, so it loads while the run waits for Prefect and for calls.
+            import_module("nightgate.flows.evaluate")
+            # Only the end of a run needs it. From here on, it can load while the run waits for Prefect and for calls.
             Thread(target=import_module, args=["scipy.special"]).start()
             state = start()
     except NightgateError:

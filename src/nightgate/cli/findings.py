@@ -2,9 +2,7 @@
 
 from nightgate.cli.console import note, say, screen
 from nightgate.config.surroundings import in_ci
-from nightgate.explanation.analysis import Analysis
 from nightgate.records.results import Result
-from nightgate.reports.findings import summary_lines
 from nightgate.store.project import Store
 
 
@@ -12,6 +10,10 @@ def show_findings(store: Store, result: Result, include_content: bool) -> None:
     """A CI log is read by more people than the suite is, so it quotes no case unless that is asked for."""
     if result.gate.action != "BLOCK" or result.completeness == "PARTIAL":
         return
+    # Only a blocked run pays for these imports.
+    from nightgate.explanation.analysis import Analysis
+    from nightgate.reports.findings import summary_lines
+
     try:
         run, baseline = store.get(result.run_id), store.get(result.baseline_id) if result.baseline_id else None
         analysis, command = Analysis(run, baseline, result), f"nightgate explain {run.id}"

@@ -11,7 +11,6 @@ from nightgate.cli.findings import show_findings
 from nightgate.errors import NightgateError
 from nightgate.records.releases import AnyResult, ReleaseResult, all_notes, results_in
 from nightgate.reports.formats import release
-from nightgate.reports.formats.html import report
 from nightgate.reports.formats.junit import junit as as_junit
 from nightgate.reports.formats.markdown import markdown as as_markdown
 from nightgate.reports.formats.terminal import summary
@@ -60,6 +59,13 @@ def _markdown(result: AnyResult, comparing: bool) -> str:
     return as_markdown(result, comparing=comparing)
 
 
+def html_report(store: Store, result: AnyResult, comparing: bool, include_content: bool) -> str:
+    # Jinja is slow to import, and most commands write no page.
+    from nightgate.reports.formats.html import report
+
+    return report(store, result, comparing, include_content)
+
+
 def deliver(
     store: Store | None,
     result: AnyResult,
@@ -79,7 +85,7 @@ def deliver(
     comment = partial(_markdown, result, comparing)
     files = [(markdown, comment), (junit, partial(as_junit, result))]
     if store:
-        files.append((html, partial(report, store, result, comparing, include_content)))
+        files.append((html, partial(html_report, store, result, comparing, include_content)))
     code = write_files(result.gate.exit_code, files, comment)
     if not as_json:
         say(preface)

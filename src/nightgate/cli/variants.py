@@ -4,10 +4,9 @@ from functools import partial
 from pathlib import Path
 
 from nightgate.cli import console
-from nightgate.cli.results import write_files
+from nightgate.cli.results import html_report, write_files
 from nightgate.records.variants import VariantsResult
 from nightgate.reports.formats import variants
-from nightgate.reports.formats.html import report
 from nightgate.store.project import Store
 
 
@@ -26,7 +25,7 @@ def deliver_all(
     summary = partial(variants.markdown, whole)
     files = [(markdown, summary), (junit, partial(variants.junit, whole))]
     if store:
-        files.append((html, partial(report, store, whole.deciding, False, include_content)))
+        files.append((html, partial(html_report, store, whole.deciding, False, include_content)))
     code = write_files(whole.gate.exit_code, files, summary)
     for note in variants.notes(whole):
         console.note(note)

@@ -226,8 +226,12 @@ class Dispatcher:
             self._answered(self._waiting.popleft(), WorkerResult(problem=problem, detail=result.detail))
 
     def _answered(self, call: Call, result: WorkerResult) -> None:
-        self._slow_lead += 1 if result.seconds > _QUICK_S else -1
-        self._n_quick = 0 if result.seconds > _QUICK_S else self._n_quick + 1
+        if result.seconds > _QUICK_S:
+            self._slow_lead += 1
+            self._n_quick = 0
+        else:
+            self._slow_lead -= 1
+            self._n_quick += 1
         if call in self._results and not self._results[call].done():
             self._results[call].set_result(result)
 
