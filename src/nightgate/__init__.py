@@ -2,7 +2,7 @@
 
 # Every worker process and `--help` imports this file, so it imports nothing, even `typing`, until a name is used.
 TYPE_CHECKING = False
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Evaluation",
     "Explanation",
