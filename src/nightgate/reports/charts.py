@@ -83,14 +83,12 @@ def rule_chart(decision: Decision, metric: Metric | None) -> str:
     if scale.estimate is not None:
         marks.append(tag("circle", cx=_across(scale.estimate), cy=26, r=6, fill="currentColor"))
     marks += _labels([scale.lower, scale.upper], figures.bounds(metric), 50, " to ")
-    return _svg(
-        marks, 330, RULE_HEIGHT, COLOURS[state(decision)], f"{figures.estimate(metric)} {figures.interval(metric)}"
-    )
+    return _svg(marks, 330, RULE_HEIGHT, COLOURS[state(decision)], figures.with_interval(metric))
 
 
 def row_chart(metric: Metric, peers: Sequence[Metric]) -> str:
     """For a row of a table. Rates share an axis, as do a metric's slices, and a difference is drawn against zero."""
-    if metric.estimate is None or metric.method is None:
+    if metric.estimate is None or not figures.has_interval(metric):
         return ""
     alike = (each for each in peers if each.id == metric.id or each.kind == metric.kind == "rate")
     values = [value for each in alike for value in (each.lower, each.estimate, each.upper)]
@@ -129,7 +127,7 @@ def trend_chart(series: Series) -> str:
         dot = {"fill": "none", "stroke": "currentColor"} if is_partial(run) else {"fill": "currentColor"}
         if is_partial(run):
             point.append(tag("text", "!", x=_across(x), y=6, text_anchor="middle", fill=GREY, font_weight=700))
-        if metric.method:
+        if figures.has_interval(metric):
             top = height(axis.end if metric.upper is None else metric.upper)
             bottom = height(axis.start if metric.lower is None else metric.lower)
             point.append(_line(x, x, top, bottom, "currentColor", stroke_width=7, opacity=0.45 if last else 0.25))
@@ -138,7 +136,7 @@ def trend_chart(series: Series) -> str:
             marks += [_line(previous[0], x, previous[1], y, "currentColor")] if previous else []
             point.append(tag("circle", cx=_across(x), cy=y, r=4 if last else 2.5, **dot))
         previous = None if metric.estimate is None else (x, y)
-        found = f"{figures.estimate(metric)} {figures.interval(metric)}"
+        found = figures.with_interval(metric)
         hint = f"{run.started_at:%Y-%m-%d %H:%M} {describe(run.system)[:80]}: {found}"
         hint += ", a partial run" if is_partial(run) else ""
         marks.append(tag("g", tag("title", escape(plain(hint))) + "".join(point)))

@@ -87,7 +87,7 @@ def _point(
 ) -> str:
     colour = GREY if variant.beaten_by else BLUE
     colour = COLOURS["PASS"] if variant.name == choice.chosen else colour
-    hint = f"{variant.name}: {figures.estimate(variant.metric)} {figures.interval(variant.metric)}"
+    hint = f"{variant.name}: {figures.with_interval(variant.metric)}"
     marks = [
         tag("title", escape(f"{hint}, {standings.word(choice, variant)}")),
         tag("line", x1=x, x2=x, y1=interval[0], y2=interval[1], stroke=colour, stroke_width=4, opacity=0.3),

@@ -23,12 +23,21 @@ def estimate(metric: Metric) -> str:
 
 
 def interval(metric: Metric) -> str:
-    return "no interval" if metric.method is None else f"[{', '.join(bounds(metric))}]"
+    return f"[{', '.join(bounds(metric))}]" if has_interval(metric) else "no interval"
+
+
+def has_interval(metric: Metric) -> bool:
+    """A method may bound neither end, as for a ROC AUC of cases that are all of one class."""
+    return metric.method is not None and (metric.lower is not None or metric.upper is not None)
+
+
+def with_interval(metric: Metric) -> str:
+    return f"{estimate(metric)} {interval(metric)}"
 
 
 def bounds(metric: Metric) -> tuple[str, str]:
-    lower = "-inf" if metric.lower is None else figure(metric, metric.lower, math.floor, unit=False)
-    upper = "inf" if metric.upper is None else figure(metric, metric.upper, math.ceil, unit=False)
+    lower = "unbounded" if metric.lower is None else figure(metric, metric.lower, math.floor, unit=False)
+    upper = "unbounded" if metric.upper is None else figure(metric, metric.upper, math.ceil, unit=False)
     return lower, upper
 
 

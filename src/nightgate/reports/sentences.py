@@ -125,7 +125,7 @@ def _why(
     if decision.counts:
         return _of_regressions(decision, metric, run_id) if decision.paired else _of_count(decision, metric)
     subject = f"The change in {metric.id}" if metric.paired else metric.id
-    found = f"{subject} is {figures.estimate(metric)} {figures.interval(metric)}"
+    found = f"{subject} is {figures.with_interval(metric)}"
     needed = requirement(decision, metric)
     if decision.state == "PASS":
         return f"{found}, and all of that interval is {needed}."

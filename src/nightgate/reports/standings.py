@@ -63,8 +63,8 @@ def _row(choice: Choice, variant: Standing) -> list[str]:
     metric, difference = variant.metric, variant.difference
     return [
         variant.name,
-        f"{figures.estimate(metric)} {figures.interval(metric)}",
-        f"{figures.estimate(difference)} {figures.interval(difference)}" if difference else "",
+        figures.with_interval(metric),
+        figures.with_interval(difference) if difference else "",
         "unknown" if variant.cost_per_case_usd is None else dollars(1000 * variant.cost_per_case_usd),
         "unknown" if variant.p95_latency_ms is None else figures.duration(variant.p95_latency_ms),
         f"{variant.n_observed:,}" + (f", {variant.n_missing:,} missing" if variant.n_missing else ""),

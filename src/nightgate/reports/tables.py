@@ -55,7 +55,7 @@ def difference_rows(differences: Sequence[Metric]) -> Rows:
                 label(each),
                 unsigned(each, each.baseline_estimate),
                 unsigned(each, each.candidate_estimate),
-                f"{figures.estimate(each)} {figures.interval(each)}",
+                figures.with_interval(each),
                 counts(each),
             ]
             for each in differences
@@ -73,7 +73,7 @@ def slice_decision_rows(decision: Decision) -> Rows:
         [
             headlines.slice_name(each),
             headlines.state(each),
-            f"{figures.estimate(metric)} {figures.interval(metric)}",
+            figures.with_interval(metric),
             _counts_on_slice(each, metric),
         ]
         for each, metric in listed
