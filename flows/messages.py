@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nightgate.policy.rules import known_count
 from nightgate.records.releases import AnyResult, ReleaseResult, results_in
@@ -18,16 +18,30 @@ from nightgate.reports.text import capitalised
 
 def verdict(result: AnyResult) -> str:
     """A stopped run says why first. It then names only rules that failed, since the stop explains the others."""
-    return "; ".join(filter(None, [why_stopped(result) or _failed_calls(result), _decisions(result)]))
+    return "; ".join([*_causes([result]), _decisions(result)])
+
+
+def verdict_of_variants(whole: VariantsResult) -> str:
+    unpassed = [
+        _decisions(each).replace("Gate", name, 1) for name, each in whole.results.items() if each.gate.exit_code
+    ]
+    return "; ".join([*_causes(whole.results.values()), variants.gate_line(whole), *unpassed])
+
+
+def _causes(results: Iterable[AnyResult]) -> list[str]:
+    """What a message opens with. A cause that several variants share is said once."""
+    return list(dict.fromkeys(filter(None, (why_stopped(each) or _failed_calls(each) for each in results))))
 
 
 def _failed_calls(result: AnyResult) -> str | None:
     """When most calls failed, as they do for a wrong address or an expired key, that is why the run is blocked."""
-    runs = [for_prefect(each) for each in results_in(result)]
+    if result.gate.action != "BLOCK":
+        return None
+    runs = results_in(result)
     causes: Counter[str] = Counter()
     for error in (error for run in runs for error in run.errors if error.criterion is None):
         causes[error.cause] += error.count
-    if result.gate.action != "BLOCK" or 2 * causes.total() <= sum(run.n_cases for run in runs):
+    if 2 * causes.total() <= sum(run.n_cases for run in runs):
         return None
     listed = "; ".join(f"{count:,}: {cause}" for cause, count in causes.most_common(3))
     return f"Most calls to the system failed ({listed})"
@@ -65,14 +79,6 @@ def _figures(result: Result, decision: Decision) -> str:
     if decision.counts:
         found = figures.counted(known_count(metric), "regression" if metric.paired else "failure")
     else:
-        found = f"{figures.estimate(metric)} {figures.interval(metric)}" if metric.n_observed else "not measured"
+        found = figures.with_interval(metric) if metric.n_observed else "not measured"
     missing = f", {metric.n_missing:,} of {metric.n_eligible:,} missing" if metric.n_missing else ""
     return f" ({metric.id} {found}{missing}, needs {requirement(decision, metric)})"
-
-
-def verdict_of_variants(whole: VariantsResult) -> str:
-    stopped = dict.fromkeys(filter(None, map(why_stopped, whole.results.values())))
-    unpassed = [
-        _decisions(each).replace("Gate", name, 1) for name, each in whole.results.items() if each.gate.exit_code
-    ]
-    return "; ".join([*stopped, variants.gate_line(whole), *unpassed])

@@ -96,6 +96,27 @@ def test_a_service_that_refuses_the_login_is_blocked_and_prefect_says_why_first(
     assert run["state"]["message"].startswith("Most calls to the system failed (30: system returned HTTP 401); Gate")
 
 
+@pytest.mark.parametrize(
+    "layers",
+    [{"run_all_variants": True, "variants": {"a": {}, "b": {}}}, {"suites": {"only": {}}}],
+    ids=["variants", "release"],
+)
+def test_several_runs_that_a_service_refuses_say_why_first_and_once(project, echo, layers):
+    echo.handler = lambda request: Response(status=401)
+    assert project.setup(cases(30), echo.url, **layers).run("run").code == 3
+    runs = api("/flow_runs/filter", {"sort": "END_TIME_DESC", "limit": 200})
+    stored = project.run("runs", "--json").out
+    whole = next(
+        run
+        for run in runs
+        if run["state_name"] == "Blocked"
+        and not run["parent_task_run_id"]
+        and run["state"]["message"].rpartition("; ")[2] in stored
+    )
+    said = "Most calls to the system failed (30: system returned HTTP 401); Gate"
+    assert whole["state"]["message"].startswith(said)
+
+
 def test_a_real_block_gives_the_metric_and_its_threshold(project, echo):
     project.setup(cases(5, 15), echo.url)
     project.policy(
