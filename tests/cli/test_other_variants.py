@@ -19,9 +19,22 @@ def test_reading_the_last_variant_names_the_one_that_blocked(gated, suites):
     gated.configure(**suites)
     assert gated.run("run").code == 1
     export = ["export", *(["--suite", "only"] if suites else [])]
-    for command in (["explain"], ["inspect", "--failures"], ["report"], export):
+    signoff = ["signoff", "latest", "--by", "Ada", "--reason", "Read"]
+    decided = (["plan", "latest"], ["compare", "latest", "latest~1"], signoff)
+    for command in (["explain"], ["inspect", "--failures"], ["report"], export, *decided):
         assert "To read one that blocked, give --variant: strict." in " ".join(gated.run(*command).err.split())
         assert "To read one" not in gated.run(*command, "--variant", "strict").err
+
+
+def test_the_sdk_warns_of_the_variant_that_blocked(gated, recwarn):
+    gated.run("run")
+    gated.run("run")
+    nightgate.explain(config=gated.folder, variant="usual")
+    assert not [each for each in recwarn if "one variant's run" in str(each.message)]
+    with pytest.warns(UserWarning, match="give `variant`: strict"):
+        nightgate.explain(config=gated.folder)
+    with pytest.warns(UserWarning, match="give `variant`: strict"):
+        nightgate.compare("latest", "latest~2", config=gated.folder)
 
 
 def test_history_asks_which_variant(gated):

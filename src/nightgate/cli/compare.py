@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from nightgate.cli import options
+from nightgate.cli.other_variants import name_blocked_variants
 from nightgate.cli.results import deliver
 from nightgate.config import locate
 from nightgate.config.locate import Selection
@@ -24,6 +25,7 @@ def compare(
 ) -> int:
     """Compare two stored runs case by case, and decide the policy."""
     found = Candidate.named(locate.find_project(config), candidate)
+    name_blocked_variants(config, candidate)
     policies = {} if no_gate else found.policies(policy)
     if not policies and not no_gate:
         locate.refuse_ungated_ci()

@@ -6,6 +6,7 @@ import click
 
 from nightgate.assessment import plans
 from nightgate.cli import console, options
+from nightgate.cli.other_variants import name_blocked_variants
 from nightgate.config import layers, locate
 from nightgate.config.locate import Selection
 from nightgate.errors import within
@@ -22,6 +23,7 @@ def plan(run: str | None, config: Selection, policy: str | None, baseline: str |
     """Say what the suite can decide, and how many cases an undecided rule needs."""
     if run:
         candidate = Candidate.named(locate.find_project(config), run)
+        name_blocked_variants(config, run)
         project, run, suites = candidate.project, candidate.id, candidate.suites() if candidate.release else {}
     else:
         project = locate.require_project(config)

@@ -3,6 +3,7 @@
 import click
 
 from nightgate.cli import console, options
+from nightgate.cli.other_variants import name_blocked_variants
 from nightgate.config import locate
 from nightgate.config.locate import Selection
 from nightgate.errors import UsageError
@@ -23,6 +24,7 @@ def signoff(run: str, by: str, reason: str, config: Selection, policy: str | Non
     if not (by.strip() and reason.strip()):
         raise click.UsageError("--by and --reason cannot be empty.")
     candidate = Candidate.named(locate.find_project(config), run)
+    name_blocked_variants(config, run)
     suites = candidate.gated(candidate.policies(policy, required=True), baseline)
     found = [each for each in suites.values() if each]
     if len(found) < len(suites):

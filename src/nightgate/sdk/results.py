@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from nightgate.assessment.explanations import explain_named
-from nightgate.assessment.variants import by_variant, in_turn
+from nightgate.assessment.variants import blocked_besides, by_variant, in_turn
 from nightgate.config import locate
 from nightgate.errors import NightgateError, UsageError
 from nightgate.redaction import scrub
@@ -109,6 +110,7 @@ def compare(
         )
         arguments = candidate._arguments if isinstance(candidate, Evaluation) else None
         found, rejudge = Candidate.named(project, ours), partial(_rejudge, arguments) if arguments else None
+        _warn_of_blocked_variants(locate.Selection(named(config), suite, variant), ours)
         result = found.result(found.compared(_policies(found, policy, no_gate), theirs, rejudge))
         return evaluation_of(result, found.store, found.project, comparing=True)
 
@@ -142,6 +144,7 @@ def explain(
         if isinstance(run, Evaluation):
             return run.explain(other, no_baseline=no_baseline, metric=metric)
         store = locate.store_of(find_project(config, suite, variant))
+        _warn_of_blocked_variants(locate.Selection(named(config), suite, variant), run)
         return Explanation(explain_named(store, run, other, no_baseline, metric))
 
 
@@ -181,6 +184,12 @@ def with_details() -> Iterator[None]:
         if error.detail:
             error.add_note(scrub(error.detail))
         raise
+
+
+def _warn_of_blocked_variants(config: locate.Selection, reference: str) -> None:
+    if blocked := blocked_besides(config, reference):
+        message = f"`latest` is one variant's run. To read one that blocked, give `variant`: {', '.join(blocked)}."
+        warnings.warn(message, stacklevel=3)
 
 
 def _rejudge(arguments: Arguments, run: Run, baseline: Run, names: Sequence[str]) -> None:
