@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nightgate.errors import UsageError
+from nightgate.fingerprints import repository_of
 
 SERVICES = ("github", "gitlab")
 # The folder's name goes into YAML and shell, between double quotes.
@@ -23,7 +24,7 @@ class Workflow(NamedTuple):
 def workflow_for(service: str, project_file: Path) -> Workflow:
     """It goes at the top of the project's repository. A project that is in none is taken to become one."""
     folder = project_file.parent.resolve()
-    root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    root = repository_of(folder)
     inside = folder.relative_to(root).as_posix()
     if not _PLAIN_FOLDER.fullmatch(inside):
         raise UsageError(f"a workflow cannot name the folder {inside}", fix="Use letters, digits, dots and dashes.")
