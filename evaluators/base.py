@@ -4,12 +4,14 @@ from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from nightgate.calls.context import CallContext
 from nightgate.error_reports import names_an_error
+from nightgate.errors import UsageError
 from nightgate.evaluators.conditions import When
 from nightgate.fields import Name, Settings
 from nightgate.json_paths import steps
@@ -81,6 +83,16 @@ class Evaluator(Settings):
 
     not_in_version: ClassVar[frozenset[str]] = frozenset({"criterion"})
     """The options that cannot change a judgment."""
+
+    _place: tuple[Path | None, int | None] = PrivateAttr((None, None))
+
+    def written_at(self, file: Path, line: int) -> None:
+        """Remember its place in the project file, for a mistake that shows only once the cases are known."""
+        self._place = file, line
+
+    def error(self, message: str, fix: str | None = None, detail: str | None = None) -> UsageError:
+        file, line = self._place
+        return UsageError(message, file=file, line=line, fix=fix, detail=detail)
 
     def identity(self) -> dict[str, Any]:
         """Everything that can change a judgment."""

@@ -30,7 +30,7 @@ def refuse_unmet(cases: TextsOf, evaluator: Evaluator) -> None:
     """A `when` that no case meets is a misspelling, which would switch the evaluator or the assertion off."""
     if evaluator.when and _first_unmet(cases, [evaluator.when]):
         message = f"'{evaluator.criterion}' applies when {evaluator.when}, which is true of no case"
-        raise UsageError(message, detail=_hint(cases, evaluator.when))
+        raise evaluator.error(message, detail=_hint(cases, evaluator.when))
     if isinstance(evaluator, AssertionMetric):
         _refuse_idle(cases, evaluator)
 
@@ -38,7 +38,7 @@ def refuse_unmet(cases: TextsOf, evaluator: Evaluator) -> None:
 def _refuse_idle(cases: TextsOf, metric: AssertionMetric) -> None:
     if not any(cases("assertions")):
         fix = "List them under `assert` in a row, or name their column: `dataset: {path: FILE, assert: checks}`."
-        raise UsageError(f"'{metric.criterion}' checks each case's assertions, and no case has any", fix=fix)
+        raise metric.error(f"'{metric.criterion}' checks each case's assertions, and no case has any", fix=fix)
     when = _first_unmet(cases, metric.reader.conditions)
     if when:
         file, line = metric.reader.conditions[when]

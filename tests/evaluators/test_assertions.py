@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import pickle
+import textwrap
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -97,6 +98,27 @@ def test_a_misspelt_when_names_its_row_and_costs_one_reading_of_the_cases(projec
     with pytest.raises(UsageError, match="true of no case") as refusal:
         refuse_unmet(texts_of, setup.project.evaluators[0])
     assert (refusal.value.file.suffix, refusal.value.line, columns.count("metadata")) == (".jsonl", 50, 2)
+
+
+MISSPELT = "- type: exact_match\n  criterion: c\n  when: metadata.kind=refnd\n"
+
+
+@pytest.mark.parametrize(
+    ("evaluators", "place"),
+    [
+        (f"evaluators:\n- {{type: exact_match, criterion: first}}\n{MISSPELT}", ":8: 'c' applies when"),
+        ("suites:\n one:\n  evaluators:\n" + textwrap.indent(MISSPELT, "  "), ":9: in the suite one, 'c' applies when"),
+        ("evaluators:\n- {type: case_assertions, criterion: c}\n", ":5: 'c' checks each case's assertions"),
+    ],
+    ids=["when", "suite", "no assertion"],
+)
+def test_an_evaluator_that_would_judge_no_case_is_named_by_its_line(project, evaluators, place):
+    project.write("cases.jsonl", [{"input": 1, "expected": "a", "metadata": {"kind": "refund"}}])
+    project.write("app.py", "def answer(case):\n    return 'a'\n")
+    project.write("nightgate.yaml", f"project: p\ndataset: cases.jsonl\nsystem: {{callable: app:answer}}\n{evaluators}")
+    refused = project.run("run", "--no-gate")
+    assert refused.code == 2
+    assert f"nightgate.yaml{place}" in refused.err
 
 
 def test_a_suite_with_no_assertion_to_check_is_refused(project):

@@ -45,6 +45,9 @@ def read_with_suite(document: Document, cases: GivenCases | None = None) -> tupl
     document.refuse(_of_project(project))
     project, suite = _with_assertions(project, document, cases)
     document.refuse(chain(metric_misfits(project.measurement()), _of_system(project, document)))
+    for at, evaluator in enumerate(project.evaluators):
+        if line := document.line(("evaluators", at, "when")):
+            evaluator.written_at(document.path, line)
     return project, suite
 
 
