@@ -95,6 +95,28 @@ def test_a_store_of_an_older_format_opens_and_takes_new_runs(project, echo):
     assert json.loads((project.folder / ".nightgate/sample/store.json").read_text()) == {"format": FORMAT}
 
 
+@pytest.mark.parametrize(
+    ("command", "settings", "needed"),
+    [
+        ("run", {}, 1),
+        ("run --limit 5", {}, 2),
+        ("run", {"suites": {"a": {}, "b": {}}}, 2),
+        ("run --suite a", {"suites": {"a": {}, "b": {}}}, 2),
+        ("run --variant a", {"variants": {"a": {}, "b": {}}}, 2),
+        ("choose --metric correct", {"variants": {"a": {}, "b": {"system": {"http": {"version": "b"}}}}}, 2),
+    ],
+    ids=["whole", "subset", "release", "suite", "variant", "race"],
+)
+def test_a_run_that_the_first_release_would_take_for_the_whole_project_has_a_format_that_it_refuses(
+    project, echo, command, settings, needed
+):
+    project.setup(cases(20), echo.url, **settings).run(*command.split())
+    store = project.folder / ".nightgate/sample"
+    runs = list(store.glob("runs/*/run.json"))
+    assert runs
+    assert {json.loads(file.read_text())["format"] for file in (store / "store.json", *runs)} == {needed}
+
+
 @pytest.mark.parametrize("command", ["run", "runs", "gate", "inspect", "prune --older-than 0s", "tag latest a"])
 def test_a_store_of_a_newer_format_is_refused_and_left_alone(project, echo, command):
     project.setup(cases(20), echo.url).run("run")

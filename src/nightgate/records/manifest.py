@@ -9,7 +9,7 @@ from nightgate.fields import Record
 from nightgate.records.measurement import Measurement
 
 FORMAT: Final = 2
-"""The newest that can be read. Only a batch in several pieces needs it, and only that is marked with it."""
+"""The newest that can be read. Only the runs that need it are marked with it: see `Manifest.marked`."""
 PLAIN_FORMAT: Final = 1
 
 Status = Literal["RUNNING", "DECIDED", "DECIDED_EARLY", "CANCELLED", "RUN_ERROR"]
@@ -130,7 +130,15 @@ class Manifest(Record):
 
     def uncut(self) -> Self:
         """As a bundle or a push holds the run: each part has its own table of cases."""
-        return self.model_copy(update={"format": PLAIN_FORMAT, "cuts": {}})
+        return self.model_copy(update={"cuts": {}}).marked()
+
+    def marked(self) -> Self:
+        """With the oldest format whose readers cannot misread it.
+
+        Those of format 1 would gate and tag a subset's, a race's, a suite's or a variant's run as the whole project's.
+        """
+        is_plain = not (self.cuts or self.is_subset or self.provenance.suite or self.provenance.variant)
+        return self.model_copy(update={"format": PLAIN_FORMAT if is_plain else FORMAT})
 
     @property
     def is_subset(self) -> bool:

@@ -1,6 +1,5 @@
 """One project's part of a store: its runs, releases and tags."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +9,10 @@ from typing import Self, TypeVar
 
 from nightgate.errors import StoreError, UsageError
 from nightgate.json_text import digest
-from nightgate.records.manifest import FORMAT, PLAIN_FORMAT
+from nightgate.records.manifest import PLAIN_FORMAT
 from nightgate.records.releases import Release
 from nightgate.records.run_ids import is_bundle, is_run_id, microseconds_of, new_run_id
-from nightgate.store import releases
+from nightgate.store import releases, versioned
 from nightgate.store.backend import Files, LocalFiles
 from nightgate.store.run import UNPACKED, Run
 from nightgate.store.s3 import S3Files
@@ -44,27 +43,11 @@ class Store:
         """Raises StoreError for a store that a newer Nightgate has written to."""
         folder = folder_name(project)
         files = S3Files.at(location, folder) if "://" in location else LocalFiles(Path(location, folder))
-        store = cls(files, project)
-        store._format()
-        return store
+        versioned.store_format(files)
+        return cls(files, project)
 
     def stamp(self, needed: int = PLAIN_FORMAT) -> None:
-        """Mark the store with the format of what is written to it. An older store's files stay as they are."""
-        if self._format() < needed:
-            self.files.write(".gitignore", b"*\n")
-            self.files.write("store.json", json.dumps({"format": needed}).encode())
-
-    def _format(self) -> int:
-        """0 for a store that is still empty."""
-        content, place = self.files.read("store.json"), self.files.locate("store.json")
-        try:
-            found = int(json.loads(content)["format"]) if content else 0
-        except (ValueError, TypeError, KeyError):
-            raise StoreError(f"{place} is damaged", fix="Restore the file, or delete it.") from None
-        if found > FORMAT:
-            message = f"a newer Nightgate wrote this store, in format {found}; this one reads up to format {FORMAT}"
-            raise StoreError(message, file=place, fix="Upgrade Nightgate.")
-        return found
+        versioned.stamp(self.files, needed)
 
     def runs(self, on_damage: Callable[[StoreError], None] | None = None) -> Iterator[Run]:
         """Newest first. A damaged run raises StoreError, or is passed to `on_damage` and skipped."""

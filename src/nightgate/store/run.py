@@ -15,13 +15,13 @@ from nightgate.fields import Record
 from nightgate.json_text import digest, identify
 from nightgate.metrics.evidence import Evidence
 from nightgate.metrics.outcomes import outcomes_of
-from nightgate.records.manifest import FORMAT, Manifest, SystemRecord
+from nightgate.records.manifest import PLAIN_FORMAT, Manifest, SystemRecord
 from nightgate.records.measurement import Classes
 from nightgate.records.results import Result
 from nightgate.records.tables import CASES, CONTENT_COLUMNS, SCHEMAS, Part
 from nightgate.store import parquet
 from nightgate.store.backend import Files
-from nightgate.store.versioned import damaged, read_versioned
+from nightgate.store.versioned import damaged, read_versioned, stamp
 
 _NOT_NEEDED_TO_MEASURE = CONTENT_COLUMNS | {"key"}
 UNPACKED = "unpacked"
@@ -91,7 +91,11 @@ class Run:
         return self.files.hold(self.name("owner"))
 
     def save_manifest(self) -> None:
-        self.files.write(self.name("run.json"), self.manifest.model_dump_json(indent=1).encode())
+        manifest = self.manifest.marked()
+        # Version 0.1.0 never looks at a bundle's run.
+        if manifest.format > PLAIN_FORMAT and not self.is_unpacked:
+            stamp(self.files, manifest.format)
+        self.files.write(self.name("run.json"), manifest.model_dump_json(indent=1).encode())
 
     def finish(self, result: Result) -> None:
         """Store the outcomes and the result, and then the manifest that says the run is over."""
@@ -194,7 +198,7 @@ class Run:
     def with_cuts(self, cuts: Mapping[int, list[int]]) -> Self:
         """`cuts` are of batches that have none yet."""
         n_parts = self.manifest.n_parts + sum(map(len, cuts.values()))
-        return self.updated(format=FORMAT, cuts={**self.manifest.cuts, **cuts}, n_parts=n_parts)
+        return self.updated(cuts={**self.manifest.cuts, **cuts}, n_parts=n_parts)
 
     def cases_of(self, batch: int, names: Collection[str] = CASES.names) -> pa.Table:
         """All of a batch's cases, whatever parts it has."""
