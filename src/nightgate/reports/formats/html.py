@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from nightgate import __version__
 from nightgate.records.releases import AnyResult, ReleaseResult, results_in
 from nightgate.records.results import Metric, Result
-from nightgate.reports import charts, figures, headlines, sentences, tables
+from nightgate.reports import charts, figures, headlines, tables
 from nightgate.reports.case_browser import list_cases
 from nightgate.reports.formats.release import suite_rows
 from nightgate.reports.prediction import prediction_tables
@@ -30,10 +30,10 @@ def environment(*loaders: BaseLoader) -> Environment:
         lstrip_blocks=True,
         finalize=_printable,
     )
-    made.globals.update(charts=charts, figures=figures, sentences=sentences, tables=tables, headlines=headlines)
+    made.globals.update(charts=charts, figures=figures, tables=tables, headlines=headlines)
     made.globals.update(series_of=series_of, suite_rows=suite_rows, version=__version__)
     made.globals.update(prediction_tables=prediction_tables)
-    made.filters.update(prose=_prose, number="{:,}".format, by_metric=_by_metric)
+    made.filters.update(prose=_prose, number="{:,}".format, moment="{:%Y-%m-%d %H:%M %Z}".format, by_metric=_by_metric)
     return made
 
 

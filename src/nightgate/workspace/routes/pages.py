@@ -1,7 +1,6 @@
 """The pages of projects, runs and members. Pages only read: their forms call the API."""
 
 from functools import cache, partial
-from importlib.resources import files
 from typing import Annotated, Any
 
 import sqlalchemy as sa
@@ -15,7 +14,7 @@ from nightgate.workspace.lookups import pushed, runner_of, runs_in
 from nightgate.workspace.review import ReviewQueue
 from nightgate.workspace.routes import members
 from nightgate.workspace.routes.parameters import Name, PageNumber, Words
-from nightgate.workspace.routes.rendering import ROWS_A_PAGE, render, render_report
+from nightgate.workspace.routes.rendering import ROWS_A_PAGE, render, render_report, render_script
 from nightgate.workspace.signoffs import signoffs_shown
 from nightgate.workspace.state import NotFound, get
 from nightgate.workspace.tables import ROLES, HostedProject, Job, PolicyVersion, PushedRelease
@@ -30,9 +29,7 @@ def health() -> Response:
 
 @router.get("/workspace.js")
 def script() -> Response:
-    return Response(
-        (files("nightgate.workspace") / "templates/workspace.js").read_bytes(), media_type="text/javascript"
-    )
+    return render_script("workspace.js", "chat.js")
 
 
 @router.get("/signin")

@@ -30,6 +30,14 @@ def _templates() -> Environment:
     return html.environment(PackageLoader("nightgate.workspace"))
 
 
+def render_script(*names: str) -> Response:
+    """Several files as one script. Like a template, each may be the workspace's or the report's."""
+    templates = _templates()
+    assert templates.loader
+    sources = (templates.loader.get_source(templates, name)[0] for name in names)
+    return Response("\n".join(sources), media_type="text/javascript")
+
+
 def render_report(workspace: Workspace, result: AnyResult, comparing: bool = False) -> Response:
     """For developers only, since reviewers must not see verdicts. The sandbox gives its script a separate origin."""
     page = html.report(workspace.store(result.project), result, comparing, include_content=True, with_trend=False)

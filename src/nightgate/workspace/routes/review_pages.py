@@ -1,7 +1,5 @@
 """The pages on which reviewers label."""
 
-from importlib.resources import files
-
 import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
@@ -12,18 +10,15 @@ from nightgate.workspace.access import Here, Reviewer, holds
 from nightgate.workspace.lookups import pushed
 from nightgate.workspace.review import ReviewQueue
 from nightgate.workspace.routes.parameters import Name, PageNumber
-from nightgate.workspace.routes.rendering import ROWS_A_PAGE, render
+from nightgate.workspace.routes.rendering import ROWS_A_PAGE, render, render_script
 from nightgate.workspace.tables import PushedRun
 
 router = APIRouter(default_response_class=HTMLResponse)
-_SCRIPTS = (("nightgate.workspace", "review.js"), ("nightgate.reports.formats", "chat.js"))
 
 
 @router.get("/review.js")
 def script() -> Response:
-    """With the report's way of drawing a conversation."""
-    parts = ((files(package) / "templates" / name).read_bytes() for package, name in _SCRIPTS)
-    return Response(b"\n".join(parts), media_type="text/javascript")
+    return render_script("review.js")
 
 
 @router.get("/review")

@@ -1,4 +1,5 @@
 "use strict";
+// Uses `element` from the report's chat.js, which is served with it.
 
 async function answer(request) {
   const reply = await request;
@@ -14,14 +15,8 @@ function call(method, path, data, { headers: more, signal } = {}) {
   return answer(request.catch(() => Promise.reject(new Error("The workspace did not answer. It is safe to try again."))));
 }
 
-function make(tag, ...children) {
-  const element = document.createElement(tag);
-  element.append(...children);
-  return element;
-}
-
 function tell(form, kind, ...content) {
-  const output = form.querySelector("output") ?? form.appendChild(make("output"));
+  const output = form.querySelector("output") ?? form.appendChild(element("output", ""));
   output.className = kind;
   output.replaceChildren(...content);
 }
@@ -39,7 +34,8 @@ async function refresh() {
 }
 
 function showToken({ member, token }) {
-  const shown = make("output", "A token for ", make("b", member), ". Copy it now, since it is not shown again: ", make("code", token));
+  const advice = ". Copy it now, since it is not shown again: ";
+  const shown = element("output", "", "A token for ", element("b", "", member), advice, element("code", "", token));
   document.querySelector("#issued").appendChild(shown).scrollIntoView({ block: "center" });
 }
 

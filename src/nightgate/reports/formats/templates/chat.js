@@ -1,4 +1,4 @@
-// A conversation, for the case browser and the workspace's review page. Users' text only ever becomes text nodes.
+// Elements and conversations, for the case browser and the workspace's pages. Users' text only ever becomes text nodes.
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children.flat(3).filter(Boolean));
