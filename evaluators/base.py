@@ -84,14 +84,14 @@ class Evaluator(Settings):
     not_in_version: ClassVar[frozenset[str]] = frozenset({"criterion"})
     """The options that cannot change a judgment."""
 
-    _place: tuple[Path | None, int | None] = PrivateAttr((None, None))
+    _file_and_line: tuple[Path | None, int | None] = PrivateAttr((None, None))
 
     def written_at(self, file: Path, line: int) -> None:
         """Remember its place in the project file, for a mistake that shows only once the cases are known."""
-        self._place = file, line
+        self._file_and_line = file, line
 
     def error(self, message: str, fix: str | None = None, detail: str | None = None) -> UsageError:
-        file, line = self._place
+        file, line = self._file_and_line
         return UsageError(message, file=file, line=line, fix=fix, detail=detail)
 
     def identity(self) -> dict[str, Any]:
