@@ -26,7 +26,7 @@ from nightgate.tasks.judge import judge_baseline
 
 class _Flow(Flow[..., State[Any]]):
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Prefect's own imports FastAPI, which is a twentieth of a small run."""
+        """Prefect's own imports FastAPI, which is a tenth of a small run."""
         return {name: to_jsonable_python(value) for name, value in parameters.items()}
 
 

@@ -26,7 +26,8 @@ def start_guard() -> Popen[bytes]:
 
 
 @contextmanager
-def _process_group() -> Iterator[int]:
+def process_group() -> Iterator[int]:
+    """Its members are killed when the block ends, or this process does."""
     with start_guard() as guard:
         try:
             yield guard.pid
@@ -72,7 +73,7 @@ async def run_program(
     """Its standard output, with `given` as its standard input. Raises CallFailed."""
     output, transport = _Output(), None
     try:
-        with _process_group() as group:
+        with process_group() as group:
             transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: output, *arguments, cwd=folder, env=environment, process_group=group
             )

@@ -34,7 +34,7 @@ class CallQueue:
         self._turn = asyncio.Lock()
         self._n_waiting, self._nobody_waits = 0, asyncio.Event()
         self.numbers = count()
-        self._n_starting = 0
+        self.n_starting = 0
         """Batches with calls still to start."""
         self._n_under_way = 0
         self._retrying: set[asyncio.Future[None]] = set()
@@ -57,7 +57,7 @@ class CallQueue:
             self._n_under_way -= 1
             self._wake()
 
-        self._n_starting += 1
+        self.n_starting += 1
         try:
             async with self._turn:
                 for item in items:
@@ -74,7 +74,7 @@ class CallQueue:
                     self._stop_flag.calls.add(call)
                     call.add_done_callback(partial(ended, ticket))
         finally:
-            self._n_starting -= 1
+            self.n_starting -= 1
             self._wake()
         if own:
             await asyncio.wait(own)
@@ -107,7 +107,7 @@ class CallQueue:
     def _wake(self) -> None:
         """Wake the calls that stand aside, if nothing that they wait for can come."""
         stop = self._stop_flag.stop
-        if self._n_starting or (stop and not stop.lets_calls_finish):
+        if self.n_starting or (stop and not stop.lets_calls_finish):
             return
         is_idle = len(self._spent) == self._n_under_way and not any(each.done() for each in self._spent)
         for woken in self._spent if is_idle else self._retrying:

@@ -10,6 +10,7 @@ from nightgate.calls.trouble import Trouble
 from nightgate.calls.turnstile import Turnstile
 from nightgate.config.concurrency import Lane
 from nightgate.runtime.call_queue import CallQueue
+from nightgate.runtime.check_process import CheckProcess
 from nightgate.runtime.stop import StopFlag
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Commons:
         self.id = secrets.token_hex(8)
         self.stop_flag = StopFlag()
         self.trouble = Trouble()
+        self.check_process = CheckProcess(lambda: self.stop_flag.out_of_grace)
         self.build: Session | None = None
         """In a release, the session whose connection to the system every suite uses."""
         self._queues: dict[Lane, CallQueue] = {}

@@ -6,18 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache as memoised
 from functools import partial
+from itertools import takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nightgate import json_text
-from nightgate.evaluators.apply import Texts, asked, checked, sample_of, transcript_column
+from nightgate.evaluators.apply import Load, Texts, asked, checked, sample_of, transcript_column
 from nightgate.evaluators.assertions.metrics import AssertionMetric
 from nightgate.evaluators.base import DOES_NOT_APPLY, NO_EXPECTED, CallingEvaluator, Check, Evaluator
 from nightgate.evaluators.selection import split
 from nightgate.records.measurement import Criterion
 from nightgate.records.outdated import OUTDATED_REASONS, OUTDATED_TYPES, marked
-from nightgate.records.rows import MEASURED
+from nightgate.records.rows import MEASURED, Judgment
 from nightgate.records.tables import places_of
 from nightgate.runtime.assertion_batches import AssertionBatch
 from nightgate.runtime.keys import judgment_key, unselected_key
@@ -29,6 +30,8 @@ from nightgate.store.run import Run
 
 # Past this many files, looking a check's judgment up costs more than making it again.
 _SEGMENTS_FOR_A_CHECK = 8
+# A batch of large answers has fewer, which keeps them out of the second process's memory.
+_WORTH_SENDING = 500
 
 
 @memoised
@@ -80,13 +83,22 @@ class BatchJudge:
             sheet = self._worksheet(criterion, marked(check.type, keys), others, _SEGMENTS_FOR_A_CHECK)
             if check.type in OUTDATED_TYPES:
                 sheet.redo(at for at, reason in sheet.stored("reason") if reason in OUTDATED_REASONS)
-            verdict = memoised(partial(checked, check, criterion, load=parse))
-            for index in sheet.to_make:
-                if self.session.stop_flag.out_of_grace:
-                    break
-                sheet.record(index, verdict(texts[index]))
+            made = self._check(check, criterion, [texts[index] for index in sheet.to_make], parse)
+            for index, judgment in zip(sheet.to_make, made, strict=False):
+                sheet.record(index, judgment)
             saved[criterion.name] = _save(sheet, [due, others], criterion)
         return saved
+
+    def _check(self, check: Check, criterion: Criterion, texts: list[Texts], parse: Load) -> Iterable[Judgment]:
+        """It ends early if the run stops."""
+        session = self.session
+        # The second process pays only while this one has whole batches of calls to go on with.
+        if len(texts) >= _WORTH_SENDING and session.queues[None].n_starting > 1:
+            judgments = session.commons.check_process.judgments(check, criterion, texts)
+            if judgments:
+                return judgments
+        in_time = takewhile(lambda each: not session.stop_flag.out_of_grace, texts)
+        return map(memoised(partial(checked, check, criterion, load=parse)), in_time)
 
     def _ask_all(self, evaluator: Evaluator, criterion: Criterion, calls: pa.Table) -> SavedBatch:
         selected, others = split(calls, evaluator)

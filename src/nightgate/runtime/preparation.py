@@ -48,7 +48,7 @@ class Prepared:
         for evaluator in setup.project.evaluators:
             refuse_unmet(suite.texts, evaluator)
             if objection := evaluator.objection(suite.references(evaluator)):
-                raise UsageError(f"'{evaluator.criterion}' cannot judge this suite: {objection}")
+                raise evaluator.error(f"'{evaluator.criterion}' cannot judge this suite: {objection}")
         # Last, since a subset may well lack what an evaluator needs of the whole suite.
         if setup.subset:
             suite = setup.subset.taken_from(suite, setup.store)

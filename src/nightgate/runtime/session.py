@@ -76,6 +76,7 @@ class Session:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        self.commons.check_process.close()
         with contextlib.nullcontext() if self._build else self.closing:
             wait_for(self._opened.aclose())
 
