@@ -75,6 +75,23 @@ def test_a_number_keeps_the_spelling_that_its_file_gave_it(process, project, mon
     assert [each.passed for each in process.judgments(*work)] == [True, False]
 
 
+def test_it_imports_nothing_from_a_project_that_joins_the_path(process, tmp_path, monkeypatch):
+    for name in ("json", "pydantic"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert len(process.judgments(*job(check_of("exact_match")))) == len(ROWS)
+
+
+def test_a_process_that_was_lost_is_not_started_again(process):
+    work = job(check_of("exact_match"))
+    assert process.judgments(*work)
+    (started,) = running()
+    started.kill()
+    assert process.judgments(*work) == process.judgments(*work) == []
+    assert not running()
+
+
 def test_a_stop_ends_a_check_that_would_run_for_minutes():
     deadline = time.monotonic() + 1
     process = CheckProcess(lambda: time.monotonic() > deadline)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache, partial
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from subprocess import DEVNULL, Popen
 from threading import RLock
 from typing import Any
@@ -16,6 +17,9 @@ from nightgate.records.measurement import Criterion
 from nightgate.records.rows import Judgment
 
 _START = f"import sys; sys.path = sys.argv[1:]; from {__name__} import serve; serve()"
+# Where Nightgate's own imports came from. A project's folder, which may have a `json.py`, can join the path later, and
+# a relative entry follows the working directory.
+_PATH = [str(folder) for folder in sys.path if Path(folder).is_absolute()]
 _LOOK_EVERY_S = 0.1
 
 
@@ -26,16 +30,20 @@ class CheckProcess:
         self._is_stopped = is_stopped
         self._lock, self._closing = RLock(), ExitStack()
         self._connection: Connection[Any, Any] | None = None
+        self._has_failed = False
 
     def judgments(self, check: Check, criterion: Criterion, texts: Sequence[Texts]) -> list[Judgment]:
-        """One for each of the texts, or none at all if the run stops or the process is lost."""
+        """One for each of the texts, or none at all if the run stops or the process is lost, now or earlier."""
         with self._lock:
+            if self._has_failed:
+                return []
             with suppress(OSError, EOFError):
                 connection = self._connection = self._connection or self._start()
                 connection.send((check, criterion, texts))
                 while not self._is_stopped():
                     if connection.poll(_LOOK_EVERY_S):
                         return list(connection.recv())
+            self._has_failed = True
             self.close()
             return []
 
@@ -49,7 +57,7 @@ class CheckProcess:
         self._closing.enter_context(ours)
         group = self._closing.enter_context(process_group())
         with theirs:
-            command = [sys.executable, "-c", _START, *map(str, sys.path)]
+            command = [sys.executable, "-c", _START, *_PATH]
             process = Popen(command, stdin=theirs.fileno(), stdout=DEVNULL, stderr=DEVNULL, process_group=group)
         self._closing.callback(process.wait)
         self._closing.callback(process.kill)
