@@ -2,6 +2,7 @@ import asyncio
 import math
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -115,3 +116,15 @@ def test_no_worker_outlives_its_parent(tmp_path, request, ending):
         os.killpg(parent.pid, ending)  # as a terminal does
         assert parent.stderr.read() == b""
     assert eventually(lambda: all(map(has_ended, noted_ids(tmp_path))))
+
+
+def test_the_callers_default_socket_timeout_does_not_reach_a_worker(tmp_path):
+    async def call_with_pauses():
+        async with started(tmp_path) as call:
+            return [await call(await asyncio.sleep(0.05, "1")) for _ in range(3)]
+
+    socket.setdefaulttimeout(30)
+    try:
+        assert [each.error for each in asyncio.run(call_with_pauses())] == [None] * 3
+    finally:
+        socket.setdefaulttimeout(None)

@@ -47,7 +47,7 @@ class Function:
         except BaseException as error:
             return self._raised(error, perf_counter() - started)
         seconds = perf_counter() - started
-        return Unfinished(result, seconds) if hasattr(type(result), "__await__") else _returned(result, seconds)
+        return Unfinished(result, seconds) if is_awaitable(result) else _returned(result, seconds)
 
     async def finish(self, call: Unfinished, passing: tuple[type[BaseException], ...] = ()) -> Frame:
         """`passing` names exceptions that are not the call's own."""
@@ -65,6 +65,11 @@ class Function:
         if self._keywords and _is_failed_check(error):
             return raised(error, self._root, seconds, name="AssertionError")
         return raised(error, self._root, seconds)
+
+
+def is_awaitable(value: Any) -> bool:
+    """`inspect` has this too, but is slow to import."""
+    return hasattr(type(value), "__await__")
 
 
 def _is_failed_check(error: BaseException) -> bool:

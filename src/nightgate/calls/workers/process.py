@@ -68,6 +68,12 @@ def _detail(message: str, printed: str) -> str | None:
     return storable("\n".join(filter(None, lines))) or None
 
 
+def _is_readable(descriptor: int) -> bool:
+    waiting = select.poll()
+    waiting.register(descriptor, select.POLLIN)
+    return bool(waiting.poll(0))
+
+
 class Process(asyncio.BufferedProtocol):
     """Passes on the worker's frames. Unless it is killed first, `on_end` is told how it ended."""
 
@@ -90,9 +96,8 @@ class Process(asyncio.BufferedProtocol):
         self._activity.write(bytes(frames.ACTIVITY.size))
         self._guard = start_guard()
         self._socket, theirs = socket.socketpair()
+        theirs.setblocking(True)  # An SDK caller's `socket.setdefaulttimeout` would make the worker's reads fail.
         self._printed, printing = os.pipe()
-        self._prints_waiting = select.poll()
-        self._prints_waiting.register(self._printed, select.POLLIN)
         with theirs, os.fdopen(printing, "wb") as output:
             self._worker = Popen(
                 [python, "-u", "-c", _START, nightgate.__path__[0]],
@@ -118,11 +123,7 @@ class Process(asyncio.BufferedProtocol):
             self._unsent += data
 
     def has_unread_frames(self) -> bool:
-        if not self.alive:
-            return False
-        waiting = select.poll()
-        waiting.register(self._socket, select.POLLIN)
-        return bool(waiting.poll(0))
+        return self.alive and _is_readable(self._socket.fileno())
 
     def activity(self) -> tuple[int, int]:
         """The call that its loop is running, or was running when it died, and the number of its other threads."""
@@ -160,7 +161,7 @@ class Process(asyncio.BufferedProtocol):
             self._on_end(f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}")
 
     def _read_prints(self) -> None:
-        if self.alive and self._prints_waiting.poll(0):
+        if self.alive and _is_readable(self._printed):
             printed = os.read(self._printed, KEPT_PRINTS)
             if not printed:
                 self._loop.remove_reader(self._printed)

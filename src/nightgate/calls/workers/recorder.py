@@ -18,6 +18,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from nightgate.calls.workers.function import is_awaitable
+
 
 def import_oloproof() -> None:
     """Imported in a project's folder, it writes a key's name into the project file, which makes the run stale."""
@@ -40,7 +42,7 @@ def recording(function: Callable[[Any], Any], kinds: list[str]) -> Callable[[Any
         recorder = deepcopy(blank)
         variable.set(recorder)
         result = function(case_input)
-        return finish(result, recorder) if hasattr(type(result), "__await__") else reply(result, recorder)
+        return finish(result, recorder) if is_awaitable(result) else reply(result, recorder)
 
     return call
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from nightgate.calls.workers.function import is_awaitable
 from nightgate.calls.workers.values import plain
 
 
@@ -45,6 +46,6 @@ def _then(result: Any, step: Callable[[Any], Any]) -> Any:
 
     async def later() -> Any:
         following = step(await result)
-        return await following if hasattr(type(following), "__await__") else following
+        return await following if is_awaitable(following) else following
 
-    return later() if hasattr(type(result), "__await__") else step(result)
+    return later() if is_awaitable(result) else step(result)

@@ -96,7 +96,10 @@ class Watch:
         if name := self._name(full, anywhere, is_folder=bool(suffix)):
             # Mark it as seen first, because taking the fingerprint opens the file and calls this method again.
             self._seen |= {full + suffix, _absolute(self._root / name) + suffix}
-            self._send(frames.SOURCE, f"{fingerprint(self._root, name + suffix)}\n{name}{suffix}")
+            self._note_file(name + suffix)
+
+    def _note_file(self, name: str) -> None:
+        self._send(frames.SOURCE, f"{fingerprint(self._root, name)}\n{name}")
 
     def _note(self, name: str) -> None:
         """Report a dependency whose fingerprint the parent takes."""
@@ -160,8 +163,7 @@ class Watch:
         if _is_installed(folder):
             self._note(PACKAGE + re.split("[./]", full.removeprefix(folder))[0])
         else:  # The code added this folder to the path itself, so the next run would not look there.
-            name = os.path.relpath(full, self._root)
-            self._send(frames.SOURCE, f"{fingerprint(self._root, name)}\n{name}")
+            self._note_file(os.path.relpath(full, self._root))
 
     def _loaded_library(self, name: Any) -> None:
         if _absolute(name) and os.access(_absolute(name), os.R_OK) and not _is_installed(_absolute(name)):
