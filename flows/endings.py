@@ -1,13 +1,14 @@
 """How a deployment's run ends, given that someone may have cancelled or paused it meanwhile."""
 
 import contextlib
+import logging
 import traceback
 from typing import Any, Final
 
 import httpx
 from prefect import State, get_client
 from prefect.client.schemas.objects import FlowRun
-from prefect.exceptions import ObjectNotFound, Pause
+from prefect.exceptions import CancelledRun, FailedRun, ObjectNotFound, Pause
 from prefect.states import Cancelled
 
 from nightgate.errors import NightgateError
@@ -42,7 +43,13 @@ def ending(state: State[Any], launches: list[Launch]) -> State[Any]:
         # The pause came too late to save a call, and Prefect would not take the state that the flow returns.
         client.set_flow_run_state(flow_run.id, state, force=True)
         raise Pause(state=state)
+    logging.getLogger("prefect.flow_runs").addFilter(_is_news)
     return state
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Prefect raises a final state such as Blocked, and logs that as an unexpected exception with its traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], FailedRun | CancelledRun))
 
 
 def _show_end(state: State[Any], error: Exception | None) -> None:

@@ -17,6 +17,7 @@ from nightgate.flows import heartbeat
 from tests.deploy.site import FLOOR, Site, pause_and_resume, running
 from tests.support.project import eventually
 
+PREFECT = str(Path(sys.executable).with_name("prefect"))
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not on PATH")
 
 
@@ -32,8 +33,7 @@ def pooled(tmp_path_factory, server, client):
             "PREFECT_WORKER_QUERY_SECONDS": "0.5",
             "PREFECT_LOGGING_LEVEL": "WARNING",
         }
-        prefect = str(Path(sys.executable).with_name("prefect"))
-        worker = site.elsewhere.start("worker", "start", "-p", site.name, env=env, command=prefect)
+        worker = site.elsewhere.start("worker", "start", "-p", site.name, env=env, command=PREFECT)
         stack.enter_context(running(worker, signal.SIGKILL))
         yield site
 
@@ -50,6 +50,18 @@ def test_a_block_gives_the_gates_own_code(site, right, review, code):
     site.project.policy(FLOOR | {"requires_manual_review": review})
     outcome = site.trigger("--json")
     assert (outcome.code, outcome.json["gate"], site.calls) == (code, {"action": "BLOCK", "exit_code": code}, 20)
+
+
+def test_a_block_leaves_no_traceback_in_the_workers_log(tmp_path, server, client):
+    with contextlib.ExitStack() as stack:
+        site = Site(tmp_path, client, stack)
+        site.right = 2
+        assert site.project.run("deploy", "--pool", site.name).code == 0
+        start(client, site.name, {})
+        env = {"PREFECT_API_URL": server.api_url, "PREFECT_API_AUTH_STRING": server.password}
+        outcome = site.elsewhere.shell("worker", "start", "-p", site.name, "--run-once", env=env, command=PREFECT)
+    assert "Blocked: Gate: BLOCK (exit 1)" in outcome.out + outcome.err
+    assert "Traceback" not in outcome.out + outcome.err
 
 
 def test_a_policy_that_went_missing_is_exit_2(site):
