@@ -74,6 +74,17 @@ def test_a_broken_stream_is_never_an_answer(service, reply, error, attempts):
     assert (execution.status, execution.output, execution.error, execution.attempts) == ("ERROR", None, error, attempts)
 
 
+@pytest.mark.parametrize(
+    ("content_type", "fitting"),
+    [("text/event-stream; charset=utf-8", "sse"), ("application/x-ndjson", "ndjson"), ("text/plain", "text")],
+)
+def test_a_reply_that_is_not_json_names_the_format_that_reads_it(service, content_type, fitting):
+    service.handler = in_turn(Response(b"{}\n{}\n", headers={"content-type": content_type}))
+    execution = call(service.url)
+    assert execution.error == "system reply is not JSON"
+    assert f"response: {{format: {fitting}}}" in execution.detail
+
+
 def test_a_secret_split_between_events_is_removed_from_answers_and_errors(service):
     halves = event(delta="k3y-abcdef") + event(delta="-uvwxyz")
     service.handler = in_turn(Response(halves + DONE), Response(halves))

@@ -15,6 +15,7 @@ from nightgate.systems.http.settings import HttpSettings, ResponseSettings
 from nightgate.systems.reader import Received, text_reply
 
 MAX_STREAM_MB = 32  # Streams wrap each token in an event of a few hundred bytes.
+_FORMATS = {"text/event-stream": "sse", "application/x-ndjson": "ndjson", "text/plain": "text"}
 
 
 class Receiver:
@@ -34,7 +35,14 @@ class Receiver:
         describe = partial(reply.describe, text)
         if response.format == "text":
             return text_reply(text, describe, self._settings)
-        return Received(reply.parse(text), describe)
+        try:
+            return Received(reply.parse(text), describe)
+        except CallFailed as failure:
+            fitting = _FORMATS.get(reply.headers.get("content-type", "").partition(";")[0].strip().lower())
+            if not fitting:
+                raise
+            fix = f"To read this kind of reply, add `response: {{format: {fitting}}}`."
+            raise CallFailed(failure.error, f"{failure.detail}\n{fix}") from None
 
     async def _read_stream(self, reply: Reply) -> Received:
         stream = _Stream(self._settings.response, reply, self._paths)
