@@ -57,7 +57,7 @@ def timed(command, folder, codes=(0,), whole_tree=False):
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
         output.seek(0)
-        text = output.read()
+        text = output.read(10**7)  # Linux starts each later child's peak at that of this process.
     if process.returncode not in codes:
         sys.exit(f"{command} exited with {process.returncode}:\n{text[-3000:]}")
     return Timing(seconds, max([usage.ru_maxrss / 1024, *totals]), text)
