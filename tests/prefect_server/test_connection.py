@@ -1,5 +1,6 @@
 import contextlib
 import socket
+import sqlite3
 import stat
 import sys
 
@@ -46,6 +47,18 @@ def test_a_proxy_gets_the_systems_calls_and_none_of_prefects(project, echo):
     outcome = project.setup(cases(20), f"{echo.url}/system").shell("run", env=env)
     assert (outcome.code, outcome.err) == (0, "")
     assert {request.target for request in echo.requests} == {f"{echo.url}/system"}
+
+
+def test_a_server_that_is_stopped_right_after_a_run_keeps_its_tasks(project, echo, tmp_path, monkeypatch):
+    monkeypatch.setenv("NIGHTGATE_SERVER_HOME", str(tmp_path / "server"))
+    try:
+        assert project.setup(cases(20), echo.url).shell("run").code == 0
+    finally:
+        private.stop()
+    with contextlib.closing(sqlite3.connect(private.home() / "prefect.db")) as database:
+        states = dict(database.execute("SELECT name, state_name FROM task_run"))
+    assert "decide the gate" in states
+    assert set(states.values()) == {"Completed"}
 
 
 def test_the_private_server_exits_when_nothing_uses_it(project, tmp_path):

@@ -31,6 +31,9 @@ def main(idle_limit_s: float = IDLE_LIMIT_S) -> None:
         PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false",
         PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
         PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION="false",
+        # By default each state of a task has its own transactions, which take CPU from the run.
+        PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE="100",
+        PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL="1",
     )
     database.create_if_empty(private.home() / "prefect.db")
     startup.collect_garbage_late()
