@@ -31,7 +31,7 @@ def edit(folder, **settings):
 
 
 def start(folder, url):
-    report("`--help`", sorted(nightgate(folder, "--help") for _ in range(5))[2])
+    report("`--help`", sorted(nightgate(folder.parent, "--help") for _ in range(5))[2])
 
 
 def million(folder, url):
